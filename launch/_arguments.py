@@ -1,0 +1,86 @@
+"""Checks of Python arguments. They pass symbolic integers through, and `torch.compile` traces them."""
+
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any, SupportsIndex
+
+import numpy
+import torch
+
+Integers = SupportsIndex | Iterable[SupportsIndex]
+
+
+def dense(name: str, value: Any) -> None:
+    if not isinstance(value, torch.Tensor):
+        raise TypeError(f"{name} must be a tensor, got {type(value).__name__}")
+    if value.layout != torch.strided or value.is_nested or value.is_quantized:
+        kind = "nested" if value.is_nested else "quantized" if value.is_quantized else value.layout
+        raise TypeError(f"{name} must be a dense tensor, got a {kind} one")
+
+
+def integer(name: str, value: Any) -> int:
+    if type(value) is int or isinstance(value, torch.SymInt):
+        return value  # type: ignore[return-value]
+    if isinstance(value, torch.Tensor) and value.device.type != "cpu":
+        raise TypeError(f"{name} must be an integer on the host, got a tensor on {value.device}")
+    if not isinstance(value, bool):
+        try:
+            return operator.index(value)
+        except TypeError:
+            pass
+    raise TypeError(f"{name} must be an integer, got {value!r}")
+
+
+def integers(name: str, values: Any) -> tuple[int, ...]:
+    """One integer, or a sequence of them."""
+    if not isinstance(values, (tuple, list)):
+        is_array = isinstance(values, (torch.Tensor, numpy.ndarray)) and values.ndim > 0
+        if not is_array and (not isinstance(values, Sequence) or isinstance(values, (str, bytes))):
+            return (integer(name, values),)
+    return tuple([value if type(value) is int else integer(f"each of {name}", value) for value in values])
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, (bool, numpy.bool_)):
+        raise TypeError(f"{name} must be True or False, got {value!r}")
+    return bool(value)
+
+
+def check_mode(check: Any) -> bool | None:
+    if check is not None and not isinstance(check, (bool, numpy.bool_)):
+        raise TypeError(f"check must be None, True or False, got {check!r}")
+    return None if check is None else bool(check)
+
+
+def choice(name: str, value: Any, allowed: tuple[str, ...]) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"{name} must be a string, one of {allowed}, got {value!r}")
+    if value not in allowed:
+        raise ValueError(f"{name} must be one of {allowed}, got {value!r}")
+    return value
+
+
+def axis(name: str, value: int, rank: int) -> int:
+    if not -rank <= value < rank:
+        raise IndexError(f"{name} holds {value}, but a tensor of rank {rank} allows only [{-rank}, {rank})")
+    return value % rank
+
+
+def same_device(name: str, tensor: Any, reference_name: str, reference: Any) -> None:
+    if tensor.device != reference.device:
+        raise ValueError(
+            f"{name} is on {tensor.device} but {reference_name} is on {reference.device}; they must share one device"
+        )
+
+
+def index_dtype(name: str, tensor: Any) -> None:
+    if tensor.dtype not in (torch.int32, torch.int64):
+        raise TypeError(f"{name} must have dtype int32 or int64, got {tensor.dtype}")
+
+
+def matches_result(out: Any, shape: Sequence[int], source: Any) -> None:
+    if out.dtype != source.dtype:
+        raise TypeError(f"out must have the result's dtype {source.dtype}, got {out.dtype}")
+    same_device("out", out, "the input", source)
+    if tuple(out.shape) != tuple(shape):
+        raise ValueError(f"out must have the result's shape {tuple(shape)}, got {tuple(out.shape)}")

@@ -1,0 +1,123 @@
+"""The operators as `torch.ops.tilemove.*`, and the choice between that route and a direct call."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch.autograd import forward_ad
+
+from tilemove.launch._arguments import dense, matches_result
+
+LIBRARY = torch.library.Library("tilemove", "DEF")
+_PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
+
+# adjoint(grad, input_shape, *other_arguments) -> the gradient of the first argument
+Adjoint = Callable[..., torch.Tensor]
+_adjoints: dict[Any, Adjoint] = {}
+
+
+class GradientIntoOutError(ValueError, RuntimeError):
+    """A ValueError like our other refusals, and a RuntimeError like torch's."""
+
+
+def is_plain(*tensors: torch.Tensor | None) -> bool:
+    """Whether nothing in torch needs to see this call. Dispatch costs more than a small kernel does."""
+    if (
+        torch.compiler.is_compiling()
+        or torch._C._len_torch_dispatch_stack()
+        or _is_transformed()
+        or torch._C._is_tracing()
+    ):
+        return False
+    for tensor in tensors:
+        if tensor is not None and (
+            type(tensor) not in _PLAIN_TYPES or tensor.is_meta or (tensor.requires_grad and torch.is_grad_enabled())
+        ):
+            return False
+    return True
+
+
+def _is_transformed() -> bool:
+    return torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
+
+
+def dense_out(out: Any) -> None:
+    if out is not None:
+        dense("out", out)
+
+
+def dispatch(op: Any, *args: Any, out: torch.Tensor | None = None) -> torch.Tensor:
+    """Call a linear operator through the dispatcher."""
+    if out is not None and torch.is_grad_enabled() and (out.requires_grad or args[0].requires_grad):
+        name = "out" if out.requires_grad else "the input"
+        raise GradientIntoOutError(
+            f"out= does not support automatic differentiation, but {name} requires grad; "
+            "leave out= away, or call under torch.no_grad()"
+        )
+    result = _Transformable.apply(op, *args) if not torch.compiler.is_compiling() and _is_transformed() else op(*args)
+    if out is None:
+        return result
+    matches_result(out, result.shape, result)
+    return out.copy_(result)
+
+
+def define(schema: str, run: Callable[..., Any], fake: Callable[..., Any], vmap: Callable[..., Any]) -> Any:
+    name = LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag, torch.Tag.flexible_layout))
+    LIBRARY.impl(name, run, "CompositeExplicitAutograd")  # covers npu without torch_npu having been imported
+    op = getattr(torch.ops.tilemove, name).default
+    torch.library.register_fake(op, fake, lib=LIBRARY)
+    torch.library.register_vmap(op, vmap, lib=LIBRARY)
+    return op
+
+
+def define_linear(
+    schema: str, run: Callable[..., torch.Tensor], shape: Callable[..., Sequence[int]],
+    adjoint: Adjoint, vmap: Callable[..., Any],
+) -> Any:
+    """Register an operator that is linear in its first argument. `shape` validates, and gives the result's."""
+    op = define(schema, run, lambda x, *args: x.new_empty(shape(x, *args)), vmap)
+    _adjoints[op] = adjoint
+    torch.library.register_autograd(
+        op, _backward, setup_context=lambda ctx, inputs, output: _save(ctx, op, inputs), lib=LIBRARY
+    )
+    return op
+
+
+def _save(ctx: Any, op: Any, inputs: Sequence[Any]) -> None:
+    """Keep the input's shape and the other arguments, whose tensors come first."""
+    tensors = [value for value in inputs[1:] if isinstance(value, torch.Tensor)]
+    ctx.save_for_backward(*tensors)
+    ctx.save_for_forward(*tensors)
+    ctx.op, ctx.shape, ctx.options = op, inputs[0].shape, inputs[1 + len(tensors):]
+
+
+def _backward(ctx: Any, grad: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+    others = (*ctx.saved_tensors, *ctx.options)
+    return _adjoints[ctx.op](grad, ctx.shape, *others), *[None] * len(others)
+
+
+class _Transformable(torch.autograd.Function):
+    """`torch.func` and forward-mode differentiation cannot use a formula given to `register_autograd`."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(op: Any, *args: Any) -> torch.Tensor:
+        return op(*args)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Sequence[Any], output: torch.Tensor) -> None:
+        _save(ctx, inputs[0], inputs[1:])
+
+    @staticmethod
+    def backward(ctx: Any, grad: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+        return None, *_backward(ctx, grad)
+
+    @staticmethod
+    def jvp(ctx: Any, _: None, tangent: torch.Tensor, *others: Any) -> torch.Tensor:
+        return dispatch(ctx.op, tangent, *ctx.saved_tensors, *ctx.options)
+
+
+def batch_member(tensor: Any, dim: int | None, index: int) -> Any:
+    """One member of a `vmap` batch."""
+    return tensor if dim is None else tensor.select(dim, index)
