@@ -14,7 +14,7 @@ from triton.runtime import JITFunction
 from tilemove.launch._installation import REINSTALL
 from tilemove.triton_kernels._tiles import peel
 
-GRID_LIMITS = {"ascend": 65535, "gpu": 1 << 22, "interpreter": 1 << 22}  # 2**22 blocks fit AMD's 2**32 threads
+GRID_LIMITS = {"ascend": 65535, "gpu": (1 << 31) - 1, "interpreter": (1 << 31) - 1}
 PLANS_KEPT = 1024
 # The storage formats in which an NPU tensor's strides describe its memory: NCHW, NHWC, ND and NCDHW.
 PLAIN_NPU_FORMATS = (0, 1, 2, 30)

@@ -44,7 +44,9 @@ class Launch:
         self.tuner = kernel if isinstance(kernel, Autotuner) else None
         self.kernel = kernel.fn if self.tuner else kernel
         self.args = {**args, "TARGET": backend.target}
-        self._programs = 1 if serial else backend.programs
+        if backend.target == "gpu":
+            self.args["enable_fp_fusion"] = False  # nothing here could fuse, and Triton 3.9 warns unless it is told
+        self._serial = serial
         self._direct: tuple[Callable[..., None], list[Any]] | None = None
 
     def __call__(self, *tensors: torch.Tensor | None) -> None:
@@ -77,7 +79,11 @@ class Launch:
         return self.tuner.early_config_prune(self.tuner.configs, args) if self.tuner else []
 
     def grid(self, args: dict[str, Any]) -> tuple[int]:
-        return (min(args["tiles"], self._programs),)
+        """Ascend's programs, and a serial one, loop over tiles; any other program takes one."""
+        tiles, most = args["tiles"], self.backend.programs
+        if tiles > most and self.backend.target != "ascend":
+            raise ValueError(f"this layout needs {tiles} tiles, but one launch takes at most {most}; split the call")
+        return (1 if self._serial else min(tiles, most),)
 
     def _first_call(self, args: dict[str, Any]) -> None:
         configs = self.configs(args)

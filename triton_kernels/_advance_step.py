@@ -125,8 +125,8 @@ def advance_plain(
 ) -> None:
     """Advance the first `advancing` rows, and reset `padding` rows from row `queries` on."""
     BOX: tl.constexpr = TARGET == "ascend"
-    first_tile, last_tile, step = own_tiles(tiles, BOX)
-    for tile in range(first_tile, last_tile, step):
+    first_tile, last_tile = own_tiles(tiles, BOX)
+    for tile in range(first_tile, last_tile):
         first = tl.cast(tile, tl.int64) * BLOCK
         if first < advancing:
             count = tl.minimum(advancing - first, BLOCK).to(tl.int32)
@@ -177,8 +177,8 @@ def advance_speculative(
     """Advance `entries` positions of each request; its tokens become the last valid sample, then the drafts."""
     BOX: tl.constexpr = TARGET == "ascend"
     row_lane, lane = lanes(ROWS, 1), tl.arange(0, COLUMNS)[None, :]
-    first_tile, last_tile, step = own_tiles(tiles, BOX)
-    for tile in range(first_tile, last_tile, step):
+    first_tile, last_tile = own_tiles(tiles, BOX)
+    for tile in range(first_tile, last_tile):
         row = tl.cast(tile, tl.int64) * ROWS
         rows = tl.minimum(requests - row, ROWS).to(tl.int32)
         step_low, step_high = load_vector(accepted_ptr, row, rows, accepted_stride, ACCEPTED_HALVES, ROWS)

@@ -57,8 +57,8 @@ def block_sums(
     """
     lane, block = tl.arange(0, BLOCKS * BLOCK), tl.arange(0, BLOCKS)
     before = tl.zeros((), tl.int64)
-    first, last, step = own_tiles(tiles, TARGET == "ascend")
-    for tile in range(first, last, step):
+    first, last = own_tiles(tiles, RUNNING or TARGET == "ascend")
+    for tile in range(first, last):
         start = tl.cast(tile, tl.int64) * (BLOCKS * BLOCK)
         present = tl.minimum(n - start, BLOCKS * BLOCK).to(tl.int32)
         counts = tl.load(counts_ptr + offset(start + lane, stride, 1), lane < present, 0).to(tl.int64)

@@ -160,8 +160,8 @@ def repeat_rows(
     BOX: tl.constexpr = TARGET == "ascend"
     DIM: tl.constexpr = 2 if BLOCK1 > 1 else (1 if BLOCK0 > 1 else 0)
     blocks = (tl.cast(n, tl.int64) + (COUNTS - 1)) // COUNTS
-    first_tile, last_tile, stride = own_tiles(tiles, BOX)
-    for tile in range(first_tile, last_tile, stride):
+    first_tile, last_tile = own_tiles(tiles, BOX)
+    for tile in range(first_tile, last_tile):
         rest, number0 = peel(tl.cast(tile, tl.int64), tiles0)
         rest, number1 = peel(rest, tiles1)
         share, x_at, y_at = outer_offsets(
@@ -193,7 +193,7 @@ def repeat_rows(
                             words = load(feeds_ptr, at, columns, FEEDS_SIGN)
                         for first in range(row, end, ROWS):
                             to, mask = _rows(first, end, out_row_stride, y_at, columns, ROWS, DIM, 1)
-                            store(out_ptr, to, tl.broadcast_to(words, to.shape), mask, OUT_SIGN)
+                            store(out_ptr, to, tl.broadcast(words, to)[0], mask, OUT_SIGN)
                     row = tl.maximum(row, end)
                     feed += 1
             else:

@@ -7,10 +7,15 @@ import triton.language as tl
 SHORTEST_RUN = 192
 
 
+def most_runs(word: int) -> int:
+    """The runs that a tile may hold before their edges crowd a thread's registers."""
+    return 16 * min(word, 2)
+
+
 @triton.jit
 def _chunk_words(address: tl.tensor, chunk: tl.tensor) -> tl.tensor:
     """Pointers to both halves of the 16-byte chunks counted from the one that holds `address`."""
-    first = (address // 16 * 16).to(tl.pointer_type(tl.int64))
+    first = tl.multiple_of((address & -16).to(tl.pointer_type(tl.int64)), 16)
     return first[:, None, None] + chunk[:, :, None] * 2 + tl.arange(0, 2)
 
 
@@ -62,15 +67,15 @@ def move_runs(source: tl.tensor, target: tl.tensor, count: tl.tensor, RUNS: tl.c
     loadable = _per_warp(tl.where(writable > 0, readable, 0), WARPS)[:, None]
     skews = _per_warp(skew, WARPS)[:, None]
     aligned = _chunk_words(_per_warp(source_address + head, WARPS), chunk)
-    own = tl.load(aligned, (chunk < loadable)[:, :, None])
-    next_lane = tl.broadcast_to(tl.minimum(lane + 1, LANES - 1)[:, :, None], own.shape)
-    following = tl.gather(own, next_lane, 1)
+    word0, word1 = tl.split(tl.load(aligned, (chunk < loadable)[:, :, None]))
     if WARPS > 1:
-        last = ((lane == LANES - 1) & (skews > 0) & (chunk + 1 < loadable))[:, :, None]
-        following = tl.where(last, tl.load(aligned + 2, last), following)
+        last = (lane == LANES - 1) & (skews > 0) & (chunk + 1 < loadable)
+        beyond2, beyond3 = tl.split(tl.load(aligned + 2, last[:, :, None]))
+    next_lane = tl.broadcast_to(tl.minimum(lane + 1, LANES - 1), word0.shape)
+    word2, word3 = tl.gather(word0, next_lane, 1), tl.gather(word1, next_lane, 1)
+    if WARPS > 1:
+        word2, word3 = tl.where(last, beyond2, word2), tl.where(last, beyond3, word3)
 
-    word0, word1 = tl.split(own)
-    word2, word3 = tl.split(following)
     far, bits = skews >= 8, (skews & 7).to(tl.int64) * 8
     low, middle, high = tl.where(far, word1, word0), tl.where(far, word2, word1), tl.where(far, word3, word2)
     shifted = tl.join(_funnel(low, middle, bits), _funnel(middle, high, bits))

@@ -6,7 +6,6 @@ import triton
 import triton.language as tl
 
 from tilemove.triton_kernels._counts import block_start, count_at, find_block
-from tilemove.triton_kernels._feeds_repeat import ASCEND_SHARES
 from tilemove.triton_kernels._sums import narrow, widen
 from tilemove.triton_kernels._tiles import lanes, multiple, offset, outer_offsets, own_tiles, peel, signed
 from tilemove.triton_kernels._tuning import BUFFER_BLOCK, cdiv, power_of_two, unspecialised
@@ -14,19 +13,19 @@ from tilemove.triton_kernels._tuning import BUFFER_BLOCK, cdiv, power_of_two, un
 COUNTS_PER_BLOCK = 16
 
 
-def layout(target: str, word: int, width: int, contiguous: bool, work: int, outer: int, finish: bool) -> dict[str, Any]:
+def layout(target: str, cores: int, word: int, width: int, contiguous: bool, work: int, outer: int) -> dict[str, Any]:
     """Tile sizes and shares. They are not tuned, since they fix the order of the additions."""
     width = max(width, 2)
     if target == "ascend":
         columns = min(power_of_two(width), 1024 if contiguous else 128)
         rows = 16384 // (max(4 * columns, BUFFER_BLOCK) if contiguous else BUFFER_BLOCK * columns)
-        shares, options = min(cdiv(work, 16), ASCEND_SHARES), {}
+        shares, options = min(cdiv(work, 16), cores), {}
     elif target == "gpu":
         # One warp across the row: the sum over rows then stays in registers.
         columns = min(power_of_two(width), 512 // word)
-        rows = min(max(4096 // (columns * word), 8), 32) * (4 if finish else 1)
+        rows = min(max(4096 // (columns * word), 8), 32)
         shares = min(cdiv(work, 64), cdiv(4096, cdiv(width, columns) * outer))
-        options = {"num_warps": 4 if finish else 1, "num_stages": 1}
+        options = {"num_warps": 1, "num_stages": 1}
     else:
         columns, rows, shares, options = min(power_of_two(width), 2048), 32, cdiv(work, 1024), {}
     column_tiles = cdiv(width, columns)
@@ -42,12 +41,12 @@ def _sum_rows(
     FLOAT: tl.constexpr, SIGN: tl.constexpr, ALIGN: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
 ) -> tl.tensor:
     lane = lanes(ROWS, 1)
-    totals = tl.zeros((ROWS, COLUMNS), tl.float64 if FLOAT == "float64" else tl.float32)
+    total = tl.zeros((COLUMNS,), tl.float64 if FLOAT == "float64" else tl.float32)
     for row in range(first, stop, ROWS):
         mask = (lane < tl.minimum(stop - row, ROWS).to(tl.int32)) & columns
         at = offset(tl.cast(row, tl.int64) + lane, stride, ALIGN) + column_at
-        totals += widen(signed(tl.load(pointer + at, mask, 0), at, SIGN), FLOAT)
-    return tl.sum(totals, 0)
+        total += tl.sum(widen(signed(tl.load(pointer + at, mask, 0), at, SIGN), FLOAT), 0)
+    return total
 
 
 @unspecialised
@@ -70,8 +69,8 @@ def segment_sum(
     PARTIAL: tl.constexpr = "float64" if FLOAT == "float64" else "float32"
     blocks = (tl.cast(n, tl.int64) + (COUNTS - 1)) // COUNTS
     length = (block_start(ends_ptr, blocks, rows) + n + shares - 1) // shares
-    first_tile, last_tile, stride = own_tiles(tiles, TARGET == "ascend")
-    for tile in range(first_tile, last_tile, stride):
+    first_tile, last_tile = own_tiles(tiles, TARGET == "ascend")
+    for tile in range(first_tile, last_tile):
         rest, number = peel(tl.cast(tile, tl.int64), column_tiles)
         share, x_at, y_at = outer_offsets(
             rest, outer, grad_outer_stride, out_outer_stride, FURTHER, FURTHER_AXES, ALIGN, ALIGN, True

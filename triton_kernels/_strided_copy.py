@@ -6,7 +6,7 @@ from typing import Any
 import triton
 import triton.language as tl
 
-from tilemove.triton_kernels._realign import SHORTEST_RUN, move_runs
+from tilemove.triton_kernels._realign import SHORTEST_RUN, most_runs, move_runs
 from tilemove.triton_kernels._tiles import (
     as_index,
     further_axis,
@@ -70,6 +70,8 @@ def _fit(tiling: Tiling, args: Arguments) -> dict[str, Any] | None:
         for side in "xy":
             strides = [abs(1 if (stride := args[f"{side}{a}"]) is None else stride) for a in range(len(sizes))]
             shared.append(min(range(len(sizes)), key=lambda axis: strides[axis] or math.inf))
+        if tiling.realign:
+            budget = min(budget, limits[0] * most_runs(word))
     shared = sorted(set(shared))
     blocks = tile_shape(budget, limits, shared)
     if tiling.target != "interpreter":
@@ -207,8 +209,8 @@ def strided_copy(
     """
     BOX: tl.constexpr = TARGET == "ascend"
     SPLIT0: tl.constexpr = BOX or REALIGN
-    first, last, stride = own_tiles(tiles, BOX)
-    for tile in range(first, last, stride):
+    first, last = own_tiles(tiles, BOX)
+    for tile in range(first, last):
         rest, number0 = peel(as_index(tile, WIDE), tiles0)
         rest, number1 = peel(rest, tiles1)
         rest, number2 = peel(rest, tiles2)

@@ -19,17 +19,16 @@ def as_index(value: tl.tensor, WIDE: tl.constexpr) -> tl.tensor:
 
 
 @triton.jit
-def own_tiles(tiles: tl.tensor, BOX: tl.constexpr) -> tuple:
-    """The (first, stop, step) of this program's tiles."""
-    program, programs = tl.program_id(0), tl.num_programs(0)
-    if BOX:
+def own_tiles(tiles: tl.tensor, SEVERAL: tl.constexpr) -> tuple:
+    """The range of this program's tiles. A GPU program has one: a real loop costs it many more registers."""
+    program = tl.program_id(0)
+    if SEVERAL:
         # A run of tiles: dealing them in turn would give one core all the ragged ones.
-        first = program.to(tl.int64) * tiles // programs
-        stop = (program + 1).to(tl.int64) * tiles // programs
-        step = 1
+        first = program.to(tl.int64) * tiles // tl.num_programs(0)
+        stop = (program + 1).to(tl.int64) * tiles // tl.num_programs(0)
     else:
-        first, stop, step = program, tiles, programs
-    return first, stop, step
+        first, stop = program, program + 1
+    return first, stop
 
 
 @triton.jit
@@ -75,7 +74,7 @@ def offset(index: tl.tensor, stride: tl.tensor, ALIGN: tl.constexpr) -> tl.tenso
 def wrap(index: tl.tensor, size: tl.tensor, shift: tl.tensor) -> tuple:
     """`(index - shift) % size` for a shift in [0, size], and whether it wrapped."""
     wrapped = index < shift
-    return index + tl.where(wrapped, size - shift, 0 - shift), wrapped.to(tl.int32)
+    return index - shift + wrapped.to(tl.int32) * size, wrapped.to(tl.int32)
 
 
 @triton.jit

@@ -205,13 +205,13 @@ def triangle(
     BOX: tl.constexpr = TARGET == "ascend"
     WHOLE: tl.constexpr = MODE == "unpack"  # its tiles cover the other triangle too
     ROW_MASK: tl.constexpr = LINES * MATRICES > 1
-    first_tile, last_tile, stride = own_tiles(tiles, BOX)
-    for tile in range(first_tile, last_tile, stride):
+    first_tile, last_tile = own_tiles(tiles, BOX)
+    for tile in range(first_tile, last_tile):
         side = multiple(n, ALIGN)
         rest, slot = peel(as_index(tile, WIDE), slots)
         rest, near = peel(rest, pairs)
         rest, batch_tile = peel(rest, batch_tiles)
-        _, matrix_at, packed_at = outer_offsets(
+        _, matrix_base, packed_base = outer_offsets(
             rest, outer, matrix_outer_stride, packed_outer_stride, FURTHER, FURTHER_AXES, ALIGN, 1, WIDE
         )
 
@@ -223,7 +223,7 @@ def triangle(
         first = strip_low + tl.where(is_near, slot, slot - near_slots) * POSITIONS
 
         if (first < strip_high) & (is_near | (strip != near)):
-            line, rows = strip * LINES, True
+            line, rows, matrix_at, packed_at = strip * LINES, True, matrix_base, packed_base
             if batch is not None:
                 if batch_step is None:
                     matrix, present = batch_tile * MATRICES, tl.minimum(batch - batch_tile * MATRICES, MATRICES)

@@ -1,0 +1,98 @@
+"""A Triton driver for a device that is not here: kernels compile for it, and launches go to a callback."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import torch
+import triton
+from triton.backends.compiler import GPUTarget
+
+from tilemove.launch import _backend, _interpreter
+from tilemove.launch._launch import TAKES_CONSTEXPRS, WORDS
+
+GPU_TARGETS = {"sm90": GPUTarget("cuda", 90, 32), "gfx942": GPUTarget("hip", "gfx942", 64)}
+
+
+class Launched(NamedTuple):
+    source: Any  # Triton's ASTSource
+    compiled: Any
+    programs: int
+    args: dict[str, Any]  # as passed, with plain tensors for pointers
+
+    @property
+    def name(self) -> str:
+        return self.source.fn.__name__
+
+    def tensors(self) -> dict[str, torch.Tensor]:
+        return {name: value for name, value in self.args.items() if isinstance(value, torch.Tensor)}
+
+    def interpret(self, programs: int | None = None) -> None:
+        """Do in the interpreter what the compiled kernel would."""
+        pointers = {
+            name: triton.reinterpret(tensor, WORDS[int(self.source.signature[name][2:]) // 8])
+            for name, tensor in self.tensors().items()
+        }
+        _interpreter.run(self.source.fn, (programs or self.programs,), self.args | pointers)
+
+
+class Driver:
+    def __init__(self, target: GPUTarget, on_launch: Callable[[Launched], None]) -> None:
+        self.target, self.on_launch = target, on_launch
+        handles = (1, 1, 0, 0, 1024) if TAKES_CONSTEXPRS else (1, 1, 0, 0)
+        self.utils = SimpleNamespace(
+            get_device_properties=lambda device: {"max_shared_mem": 64 << 10},  # gfx942's, the smallest
+            load_binary=lambda *args: handles,
+            unload_module=lambda module: None,
+        )
+
+    def get_current_target(self) -> GPUTarget:
+        return self.target
+
+    def get_current_device(self) -> str:
+        return str(self.target)  # Triton keeps compiled kernels by device
+
+    def get_current_stream(self, device: str) -> int:
+        return 0
+
+    def get_benchmarker(self) -> Callable[..., list[float]]:
+        def run_twice(call: Callable[[], None], **options: Any) -> list[float]:
+            call()
+            call()
+            return [0.0] * 3  # there is nothing to time, so the default wins
+
+        return run_twice
+
+    def launcher_cls(self, source: Any, metadata: Any) -> Callable[..., None]:
+        names = [p.name for p in source.fn.params if TAKES_CONSTEXPRS or not p.is_constexpr]
+
+        def launch(x: int, y: int, z: int, *rest: Any) -> None:
+            cache = getattr(source.fn, "device_caches", None)
+            kernels = cache[self.get_current_device()][0] if TAKES_CONSTEXPRS else source.fn.cache[str(self.target)]  # type: ignore[index]
+            compiled = next(kernel for kernel in kernels.values() if kernel.src is source)
+            values = [value.base if isinstance(value, triton.TensorWrapper) else value for value in rest[6:]]
+            # The kernel outlives this driver in Triton's cache, so ask for the one in force.
+            triton.runtime.driver.active.on_launch(
+                Launched(source, compiled, x * y * z, dict(zip(names, values, strict=True)))
+            )
+
+        return launch
+
+
+@contextlib.contextmanager
+def installed(driver: Driver, backend: _backend.Backend) -> Iterator[None]:
+    """Send CPU tensors down `backend`'s path, to `driver`."""
+    drivers = triton.runtime.driver
+    state = dict(vars(drivers))  # reading the active driver would fail where there is none
+    drivers.set_active(driver)
+    try:
+        with _backend.forced(backend):
+            yield
+    finally:
+        vars(drivers).update(state)
+
+
+def gpu(target: str, on_launch: Callable[[Launched], None], **fields: Any) -> contextlib.AbstractContextManager[None]:
+    backend = _backend.Backend("gpu", f"{target}, offline", _backend.GRID_LIMITS["gpu"], **fields)
+    return installed(Driver(GPU_TARGETS[target], on_launch), backend)

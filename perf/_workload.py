@@ -1,0 +1,64 @@
+"""A benchmark case with its tensors, ready to be run by us or by a peer, and checked."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from tilemove import launch
+from tilemove.perf import _eager
+from tilemove.perf._cases import Case, fill_randomly
+
+STATE_POSITIONS = (0, 2, 3, 4)
+
+
+class Workload:
+    def __init__(self, case: Case, device: torch.device, filled: bool = True) -> None:
+        self.case, self.filled = case, filled
+        self.args, self.keywords = case.inputs(device, filled)
+        self.state = [self.args[k] for k in STATE_POSITIONS] if case.op == "advance_step" else []
+        self._initial = [tensor.clone() for tensor in self.state]
+        self._grad: torch.Tensor | None = None
+
+    def ours(self, **overrides: Any) -> Callable[..., Any]:
+        return functools.partial(getattr(launch, self.case.op), **self.keywords | overrides)
+
+    def eager(self) -> Callable[..., Any]:
+        return _eager.equivalent(self.case.op, self.args, self.keywords)
+
+    def restore(self) -> None:
+        """Undo `advance_step`, whose positions would otherwise leave the table."""
+        for tensor, initial in zip(self.state, self._initial, strict=True):
+            tensor.copy_(initial)
+
+    def bind(self, function: Callable[..., Any], dtype: torch.dtype | None = None) -> Callable[[], Any]:
+        """The call that is measured: `function` on the inputs, or its backward pass, in `dtype` if given."""
+        if not self.case.backward:
+            return functools.partial(function, *self.args)
+        source = self.args[0].detach().to(dtype or self.case.dtype).requires_grad_()
+        output = function(source, *self.args[1:])
+        if self._grad is None:
+            self._grad = torch.empty(output.shape, dtype=self.case.dtype, device=output.device)
+            if self.filled:
+                fill_randomly(self._grad)
+        grad = self._grad.to(output.dtype)
+        return lambda: torch.autograd.grad(output, source, grad, retain_graph=True)[0]
+
+    def results(self, call: Callable[[], Any]) -> list[torch.Tensor]:
+        self.restore()
+        result = call()
+        return [tensor.clone() for tensor in self.state] or [result]
+
+    def matches_torch(self, call: Callable[[], Any]) -> bool:
+        """Whether `call` gives torch's result, bit for bit."""
+        # torch would add half-precision gradients in half precision.
+        wide = torch.promote_types(self.case.dtype, torch.float32) if self.case.backward else None
+        pairs = zip(self.results(call), self.results(self.bind(self.eager(), wide)), strict=True)
+        return all(_same_bits(got, want.to(got.dtype) if wide else want) for got, want in pairs)
+
+
+def _same_bits(first: torch.Tensor, second: torch.Tensor) -> bool:
+    if first.shape != second.shape or first.dtype != second.dtype:
+        return False
+    return torch.equal(first.contiguous().view(-1).view(torch.uint8), second.contiguous().view(-1).view(torch.uint8))
