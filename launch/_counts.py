@@ -22,6 +22,8 @@ class BlockEnds:
                 "stride": unit(stride), "n": n, "limit": LARGEST_COUNT, "negative": LARGEST_COUNT if strict else 0,
                 "tiles": cdiv(n, lanes), "BLOCK": size, "BLOCKS": lanes // size, "RUNNING": running,
             }
+            if backend.target == "gpu":
+                args["num_warps"] = 16
             return Launch(backend, block_sums, (word, 8), args, serial=running)
 
         n = counts.shape[0]

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import numpy
 import triton.language as tl
 from triton.runtime import JITFunction, interpreter
 
@@ -28,7 +29,7 @@ def run(kernel: Any, grid: tuple[int], args: dict[str, Any]) -> None:
         patch_tensor(tensor, scope)
         scope.set_attr(tensor, "__index__", lambda self: self.handle.data.item())  # Triton 3.6's fails on NumPy 2.4
 
-    with contextlib.ExitStack() as undo:
+    with numpy.errstate(all="ignore"), contextlib.ExitStack() as undo:
         for owner, name, value in (
             (JITFunction, "__call__", _call_helper),
             (interpreter.InterpretedFunction, "__call__", _call_helper),

@@ -46,6 +46,13 @@ def dense_out(out: Any) -> None:
         dense("out", out)
 
 
+def admit_sharded(args: Sequence[Any]) -> None:
+    """Register the DTensor rules on first need: importing DTensor takes about a second."""
+    for arg in args:
+        if isinstance(arg, torch.Tensor) and hasattr(arg, "device_mesh"):
+            import tilemove.launch._sharding  # noqa: F401
+
+
 def dispatch(op: Any, *args: Any, out: torch.Tensor | None = None) -> torch.Tensor:
     """Call a linear operator through the dispatcher."""
     if out is not None and torch.is_grad_enabled() and (out.requires_grad or args[0].requires_grad):
@@ -54,6 +61,7 @@ def dispatch(op: Any, *args: Any, out: torch.Tensor | None = None) -> torch.Tens
             f"out= does not support automatic differentiation, but {name} requires grad; "
             "leave out= away, or call under torch.no_grad()"
         )
+    admit_sharded(args)
     result = _Transformable.apply(op, *args) if not torch.compiler.is_compiling() and _is_transformed() else op(*args)
     if out is None:
         return result

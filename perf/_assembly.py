@@ -15,7 +15,6 @@ import triton
 from tilemove.perf._cases import SECTOR
 from tilemove.perf._trace import Access, Lines
 
-MERGED = ("", 0)  # the line of an instruction that stands for several
 AMD_BITS = {"byte": 8, "short": 16, "dword": 32, "dwordx2": 64, "dwordx3": 96, "dwordx4": 128}
 
 
@@ -23,12 +22,12 @@ def access_widths(compiled: Any) -> dict[tuple[str, tuple[str, int]], set[int]]:
     """The widths in bits of the global accesses that each (kind, source line) became."""
     text = compiled.asm.get("ptx") or compiled.asm["amdgcn"]
     files = {number: Path(path).name for number, path in re.findall(r'\.file\s+(\d+)\s+(?:"[^"]*" )?"([^"]*)"', text)}
-    widths, line, inline = collections.defaultdict(set), MERGED, False
+    widths, line, inline = collections.defaultdict(set), ("", 0), False
     for instruction in text.splitlines():
         if "inline asm" in instruction:
             inline = "begin" in instruction  # LLVM numbers the lines within as if they were source lines
         elif not inline and (location := re.match(r"\s*\.loc\s+(\d+)\s+(\d+)", instruction)):
-            line = (files[location[1]], int(location[2])) if int(location[2]) else MERGED
+            line = files[location[1]], int(location[2])
         elif ptx := re.search(r"\b(ld|st)\.global\S*?(?:\.v(\d))?\.[busf](\d+)\s", instruction):
             widths["load" if ptx[1] == "ld" else "store", line].add(int(ptx[2] or 1) * int(ptx[3]))
         elif amd := re.search(r"\b(?:global|buffer|flat)_(load|store)_[us]??(byte|short|dword(?:x\d)?)", instruction):

@@ -29,7 +29,7 @@ class Case:
     shape: tuple[int, ...]
     dtype: torch.dtype
     options: dict[str, Any] = field(default_factory=dict)
-    aligned: bool = False  # every run starts and ends on 16 bytes, in input and output
+    aligned: bool | None = None  # whether every run starts and ends on 16 bytes, in input and output
     backward: bool = False
 
     @property
@@ -88,17 +88,25 @@ class Case:
             options["output_size"] = max(int(options["output_size"] * scale), int(smaller.counts().sum()))
         return smaller
 
-    def _output_elements(self) -> int:
+    def validate(self) -> None:
+        """Have the launcher refuse bad arguments before any work starts."""
+        if self.op == "advance_step" and len(self.shape) != 2:
+            raise ValueError(f"advance_step's shape is that of its block table, requests,width; got {self.shape}")
+        if self.options.get("output_size") is not None and (total := self.counts().sum()) > self.options["output_size"]:
+            raise ValueError(f"the counts sum to {total}, which is more than output_size; lower counts=(low, high)")
+        self._result_on_meta()
+
+    def _result_on_meta(self) -> Any:
         args, keywords = self.inputs(torch.device("meta"), filled=False)
         if self.op == "feeds_repeat" and keywords.get("output_size") is None:
             keywords["output_size"] = int(self.counts().sum())
-        return getattr(launch, self.op)(*args, **keywords).numel()
+        return getattr(launch, self.op)(*args, **keywords)
 
     def output_bytes(self) -> int:
         """What the forward call writes."""
         if self.op == "advance_step":
             return self.shape[0] * (self.options.get("drafts", 0) + 1) * (24 + self.dtype.itemsize)
-        return self._output_elements() * self.dtype.itemsize
+        return self._result_on_meta().numel() * self.dtype.itemsize
 
     def traffic(self) -> int:
         """Each needed input byte once, plus the output. A stepped read counts the sectors that it touches."""

@@ -2,11 +2,9 @@
 
 import collections
 import math
-from collections.abc import Callable
 from typing import Any
 from unittest import mock
 
-import numpy
 import torch
 from triton.runtime import interpreter
 
@@ -32,16 +30,11 @@ def report(case: Case, target: str) -> dict[str, Any]:
         return heading | {"aligned": case.aligned} | _gpu_figures(case, target)
 
 
-def _prepared(workload: Workload) -> Callable[[], Any]:
-    """The call as on a device, where values are not checked by default."""
-    overrides = {"check": False} if workload.case.op in ("feeds_repeat", "advance_step") else {}
-    return workload.bind(workload.ours(**overrides))
-
-
 def _gpu_figures(case: Case, target: str) -> dict[str, Any]:
     launches: list[tuple[_offline.Launched, list[Access]]] = []
     with _offline.gpu(target, lambda launched: launches.append((launched, sample_payload(launched)))):
-        call = _prepared(Workload(case, torch.device("cpu"), filled=False))
+        workload = Workload(case, torch.device("cpu"), filled=False)
+        call = workload.bind(workload.unchecked())
         launches.clear()
         call()
     return compiled_figures(launches)
@@ -67,7 +60,6 @@ def sample_payload(launched: _offline.Launched) -> list[Access]:
     with (
         watching(keep),
         mock.patch.object(builder, "set_grid_idx", lambda x, y, z: setattr(builder, "grid_idx", (x * stride, y, z))),
-        numpy.errstate(all="ignore"),  # the data is whatever the memory held
     ):
         launched.interpret(programs=math.ceil(launched.programs / stride))
     return accesses
@@ -82,7 +74,8 @@ def compiled_figures(launches: list[tuple[_offline.Launched, list[Access]]]) -> 
             widths = _assembly.access_widths(launched.compiled)
             weight = max(launched.programs // SAMPLED_TILES, 1)
             for access in (access for access in accesses if access.kind == kind):
-                bits = widths[kind, access.lines[0]] or widths[kind, _assembly.MERGED]
+                # A line whose instructions were merged with another's could have any width of its kind.
+                bits = widths.get((kind, access.lines[0])) or set().union(*(widths[k] for k in widths if k[0] == kind))
                 by_width[max(bits)] += access.nbytes * weight
                 narrowest.append(min(bits))
                 useful += access.nbytes * weight
@@ -102,7 +95,7 @@ def emulate(case: Case) -> list[ascend.Run]:
     runs: list[ascend.Run] = []
     with ascend.emulated(runs.append):
         workload = Workload(case, torch.device("cpu"))
-        call = _prepared(workload)
+        call = workload.bind(workload.unchecked())
         runs.clear()
         if not workload.matches_torch(call):
             raise RuntimeError(f"{case.op}, {case.name}: the emulated result differs from torch's")

@@ -24,6 +24,12 @@ class Workload:
     def ours(self, **overrides: Any) -> Callable[..., Any]:
         return functools.partial(getattr(launch, self.case.op), **self.keywords | overrides)
 
+    def unchecked(self) -> Callable[..., Any]:
+        """Ours as on a device, where values are not checked by default."""
+        if self.case.op != "feeds_repeat":
+            return self.ours(check=False) if self.state else self.ours()
+        return self.ours(check=False, output_size=self.keywords.get("output_size") or int(self.args[1].sum()))
+
     def eager(self) -> Callable[..., Any]:
         return _eager.equivalent(self.case.op, self.args, self.keywords)
 
@@ -55,10 +61,10 @@ class Workload:
         # torch would add half-precision gradients in half precision.
         wide = torch.promote_types(self.case.dtype, torch.float32) if self.case.backward else None
         pairs = zip(self.results(call), self.results(self.bind(self.eager(), wide)), strict=True)
-        return all(_same_bits(got, want.to(got.dtype) if wide else want) for got, want in pairs)
+        return all(same_bits(got, want.to(got.dtype) if wide else want) for got, want in pairs)
 
 
-def _same_bits(first: torch.Tensor, second: torch.Tensor) -> bool:
+def same_bits(first: torch.Tensor, second: torch.Tensor) -> bool:
     if first.shape != second.shape or first.dtype != second.dtype:
         return False
     return torch.equal(first.contiguous().view(-1).view(torch.uint8), second.contiguous().view(-1).view(torch.uint8))

@@ -68,6 +68,8 @@ def _fit(tiling: Tiling, args: Arguments) -> dict[str, Any]:
         step = even_step(sizes[0], blocks[0])
     else:
         budget = tiling.lanes(word, args["ALIGN"] * word == 16 and sizes[0] * word > STAGED_ROW)
+        if tiling.target == "gpu" and word < math.prod(sizes) * word <= STAGED_ROW:
+            budget //= 2  # a staged word also needs a register for its place
         limits = [snug_block(sizes[0], 512 // word), snug_block(sizes[1], 4)]
         # Leave room for several rows, which then share one look-up.
         blocks = tile_shape(budget // 4, limits, [0] if args["x0"] is None else [0, 1])
@@ -122,6 +124,7 @@ def _rows(
     ROWS: tl.constexpr, DIM: tl.constexpr, ALIGN: tl.constexpr,
 ) -> tuple:
     """Offsets and mask of a tile of rows from `first`, short of `stop`."""
+    first = tl.cast(first, tl.int64)  # in the interpreter, a loop's variable has lost its type
     lane = lanes(ROWS, DIM)
     mask = lane < tl.minimum(stop - first, ROWS).to(tl.int32)
     if DIM > 0:
@@ -212,8 +215,10 @@ def repeat_rows(
                     to, mask = _rows(row + done, end, out_row_stride, y_at, columns, ROWS, DIM, ALIGN)
                     source = _rank(ends, done + tl.arange(0, ROWS), COUNTS)
                     if STAGED:
-                        picks = tl.reshape(source[:, None] * WIDTH + tl.arange(0, WIDTH), (ROWS * WIDTH,))
-                        words = tl.reshape(tl.gather(staged, picks, 0), to.shape)
+                        if WIDTH > 1:  # a broadcast would make every lane of a row repeat the search
+                            place = tl.arange(0, ROWS * WIDTH)
+                            source = tl.gather(source, place // WIDTH, 0) * WIDTH + place % WIDTH
+                        words = tl.reshape(tl.gather(staged, source, 0), to.shape)
                     else:
                         picked = x_at + offset(feed + along(source, DIM), feeds_row_stride, ALIGN)
                         words = load(feeds_ptr, picked, mask, FEEDS_SIGN)

@@ -13,7 +13,9 @@ from tilemove.triton_kernels._tuning import BUFFER_BLOCK, cdiv, power_of_two, un
 COUNTS_PER_BLOCK = 16
 
 
-def layout(target: str, cores: int, word: int, width: int, contiguous: bool, work: int, outer: int) -> dict[str, Any]:
+def layout(
+    target: str, cores: int, word: int, width: int, contiguous: bool, work: int, outer: int, finish: bool
+) -> dict[str, Any]:
     """Tile sizes and shares. They are not tuned, since they fix the order of the additions."""
     width = max(width, 2)
     if target == "ascend":
@@ -21,11 +23,11 @@ def layout(target: str, cores: int, word: int, width: int, contiguous: bool, wor
         rows = 16384 // (max(4 * columns, BUFFER_BLOCK) if contiguous else BUFFER_BLOCK * columns)
         shares, options = min(cdiv(work, 16), cores), {}
     elif target == "gpu":
-        # One warp across the row: the sum over rows then stays in registers.
-        columns = min(power_of_two(width), 512 // word)
-        rows = min(max(4096 // (columns * word), 8), 32)
+        # With one warp, the sum over rows stays in registers. Finishing a long run is serial, so it takes more.
+        columns = min(power_of_two(width), 1024 // word)
+        rows = min(8192 // columns, 128) if finish else min(4096 // (columns * word), 32)
         shares = min(cdiv(work, 64), cdiv(4096, cdiv(width, columns) * outer))
-        options = {"num_warps": 1, "num_stages": 1}
+        options = {"num_warps": 8 if finish else 1, "num_stages": 1}
     else:
         columns, rows, shares, options = min(power_of_two(width), 2048), 32, cdiv(work, 1024), {}
     column_tiles = cdiv(width, columns)

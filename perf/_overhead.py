@@ -1,0 +1,35 @@
+"""`tilemove overhead`: the host time of a launcher itself, with the kernel launch left out."""
+
+import functools
+import timeit
+from collections.abc import Callable
+from typing import Any
+from unittest import mock
+
+import torch
+
+from tilemove.launch import _backend
+from tilemove.launch._launch import Launch
+from tilemove.perf._cases import Case
+from tilemove.perf._workload import Workload
+
+CALLS, ROUNDS = 500, 30
+# Past this, allocating on the CPU maps pages, which would flatter the ratio.
+MOST_BYTES = 1 << 15
+
+
+def _skip_the_launch(launch: Launch, args: dict[str, Any]) -> None:
+    launch._direct = (lambda *args: None), [None] * len(launch.kernel.arg_names[len(launch.words):])
+
+
+def measure(case: Case) -> tuple[float, float]:
+    """Microseconds for the launcher and for `torch.empty_like`: the best of rounds that alternate."""
+    device = _backend.default_device()
+    with _backend.forced(_backend.for_device(device)), mock.patch.object(Launch, "_first_call", _skip_the_launch):
+        workload = Workload(case.shrunk(MOST_BYTES), device, filled=False)
+        calls: list[Callable[[], Any]] = [
+            workload.bind(workload.unchecked()), functools.partial(torch.empty_like, torch.empty(64, device=device)),
+        ]
+        rounds = [[timeit.timeit(call, number=CALLS) for call in calls] for _ in range(ROUNDS)]
+    ours, empty = (1e6 * min(times) / CALLS for times in zip(*rounds, strict=True))
+    return ours, empty

@@ -1,0 +1,157 @@
+import pytest
+import torch
+from torch._dynamo.testing import CompileCounterWithBackend
+from torch._subclasses import FakeTensorMode
+
+from tests import decoding, oracles
+from tests.operators.calls import each_call
+from tests.support import device, tensor
+from tilemove import launch
+
+ops = torch.ops.tilemove
+
+
+@pytest.fixture(autouse=True)
+def fresh_dynamo():
+    torch.compiler.reset()
+
+
+def floats(*shape):
+    return torch.randint(-9, 10, shape).float().to(device()).requires_grad_()
+
+
+def step_arguments(drafts):
+    t = {name: value.to(device()) for name, value in decoding.values(3, drafts=drafts).items()}
+    return (
+        t["input_tokens"], t["sampled_token_ids"], t["input_positions"], t["seq_lens"], t["slot_mapping"],
+        t["block_tables"], 3, 3, 4, t.get("spec_token"), t.get("accepted_num"), None, False,
+    )
+
+
+SAMPLES = {
+    "roll": lambda: [(floats(3, 4), [1, -1], [0, 1]), (floats(3, 4).mT, [5], [])],
+    "slice_v3": lambda: [(floats(3, 5), [0, 1], [-1, 3])],
+    "strided_slice": lambda: [(floats(3, 6), [-1], [-9], [1], [-2])],
+    "_strided_slice_backward": lambda: [(floats(3, 3), [6], [-1], [-9], [1], [-2])],
+    "feeds_repeat": lambda: [(floats(3, 4), tensor([2, 0, 1]), size, False) for size in (5, None)],
+    "_feeds_repeat_backward": lambda: [(floats(5, 4), tensor([2, 0, 1]))],
+    "trttp": lambda: [(floats(2, 4, 4), "L", "row", False)],
+    "tpttr": lambda: [(floats(2, 6), "U", "column", True, symmetric) for symmetric in (False, True)],
+    "_tpttr_symmetric_backward": lambda: [(floats(2, 3, 3), "U", "column", True)],
+    "advance_step": lambda: [step_arguments(0), step_arguments(2)],
+}
+REGISTERED = sorted(name.split("::")[1] for name in torch._C._dispatch_get_all_op_names() if "tilemove::" in name)
+
+
+@pytest.mark.parametrize("name", REGISTERED)
+def test_opcheck(name):
+    for args in SAMPLES[name]():
+        assert set(torch.library.opcheck(getattr(ops, name).default, args).values()) == {"SUCCESS"}
+
+
+def model(x, counts):
+    """Every differentiable operator, on a batch of any size."""
+    spread = launch.feeds_repeat(x, counts, 2 * x.shape[0])
+    mirrored = launch.strided_slice(spread, [-1], [-(2**40)], [-1], [-1])
+    box = launch.slice_v3(launch.roll(mirrored, (1, 2), (0, 2)), (1, 0, 1), (-1, 4, 4))
+    return launch.tpttr(launch.trttp(box, "L") * 2, "L", symmetric=True)
+
+
+def reference(x, counts):
+    spread = oracles.feeds_repeat(x, counts.tolist(), 2 * len(x))
+    box = spread.flip(-1).roll((1, 2), (0, 2))[1:, :4, 1:5]
+    return oracles.tpttr(oracles.trttp(box, "L") * 2, "L", symmetric=True)
+
+
+@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+def test_one_graph_serves_every_batch_size(backend):
+    counter = CompileCounterWithBackend(backend)
+    compiled = torch.compile(model, backend=counter, fullgraph=True, dynamic=True)
+    for batch in (3, 7, 12, 33):
+        x, counts = floats(batch, 5, 6), torch.randint(3, (batch,)).to(device())
+        got, want = compiled(x, counts), reference(x, counts)
+        assert torch.equal(got, want)
+        assert torch.equal(*(torch.autograd.grad(y.square().sum(), x)[0] for y in (got, want)))
+    assert counter.frame_count == 1
+
+
+@pytest.mark.parametrize("strict", [True, False])
+def test_export_with_a_dynamic_batch(strict):
+    class Model(torch.nn.Module):
+        def forward(self, x, counts):
+            return model(x, counts)
+
+    batch = torch.export.Dim("batch", min=2, max=1000)
+    example = floats(3, 5, 6).detach(), tensor([1, 2, 0])
+    program = torch.export.export(Model(), example, dynamic_shapes=({0: batch}, {0: batch}), strict=strict)
+    assert "tilemove.roll" in str(program.graph)
+    x, counts = floats(8, 5, 6).detach(), torch.randint(3, (8,)).to(device())
+    assert torch.equal(program.module()(x, counts), reference(x, counts))
+
+
+def test_a_size_that_depends_on_the_counts_can_be_rolled_and_reversed():
+    def function(x, counts):
+        spread = launch.roll(launch.feeds_repeat(x, counts), 1, 0)
+        return launch.strided_slice(spread, [-1, -1], [-(2**40)] * 2, [0, 1], [-1, -1])
+
+    compiled = torch.compile(function, backend="aot_eager", fullgraph=True, dynamic=True)
+    for counts in (tensor([2, 0, 1]), tensor([4, 4, 1])):
+        x = floats(3, 4)
+        assert torch.equal(compiled(x, counts), x.repeat_interleave(counts, 0).roll(1, 0).flip(0, 1))
+
+
+@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+@pytest.mark.parametrize("drafts", [0, 2])
+def test_advance_step_mutates_its_state(backend, drafts):
+    def step(tensors):
+        requests = tensors["block_tables"].shape[0]
+        launch.advance_step(**tensors, num_seqs=requests, num_queries=requests, block_size=4)
+        return tensors["seq_lens"] * 2
+
+    counter = CompileCounterWithBackend(backend)
+    compiled = torch.compile(step, backend=counter, fullgraph=True, dynamic=True)
+    for requests in (5, 9, 20):
+        tensors = {name: value.to(device()) for name, value in decoding.values(requests, drafts=drafts).items()}
+        want = oracles.advance_step(tensors, requests, requests, 4)
+        assert compiled(tensors).tolist() == [2 * length for length in want["seq_lens"]]
+        assert {name: tensors[name].tolist() for name in decoding.STATE} == want
+    assert counter.frame_count == 1
+
+
+def test_values_are_checked_under_compile_only_on_request():
+    compiled = torch.compile(launch.feeds_repeat, backend="aot_eager", fullgraph=True)
+    assert compiled(tensor([7, 8]), tensor([-1, 2]), 3).tolist() == [8, 8, 0]
+    with pytest.raises(ValueError, match="must not be negative"):
+        compiled(tensor([7, 8]), tensor([-1, 2]), 3, check=True)
+
+
+@each_call
+def test_out_under_compile(ours, oracle):
+    x = floats(6, 6).detach()
+    out = torch.zeros_like(oracle(x))
+    torch.compile(lambda x, out: ours(x, out=out), backend="aot_eager", fullgraph=True)(x, out)
+    assert torch.equal(out, oracle(x))
+
+
+@each_call
+def test_meta_and_fake_tensors(ours, oracle):
+    shape = oracle(torch.zeros(6, 6)).shape
+    result = ours(torch.empty(6, 6, dtype=torch.half, device="meta").mT)
+    assert (result.shape, result.dtype, result.is_meta, result.is_contiguous()) == (shape, torch.half, True, True)
+    with FakeTensorMode():
+        assert ours(torch.empty(6, 6)).shape == shape
+
+
+def test_func_grad_under_compile():
+    x = floats(5).detach()
+    gradient = torch.func.grad(lambda x: (launch.roll(x, 2) * x).sum())
+    assert torch.equal(torch.compile(gradient, backend="aot_eager")(x), x.roll(2) + x.roll(-2))
+
+
+def test_a_plain_eager_call_skips_the_dispatcher():
+    def dispatched(x):
+        with torch.autograd.profiler.profile() as profile:
+            launch.roll(x, 1)
+        return any(event.name == "tilemove::roll" for event in profile.function_events)
+
+    assert dispatched(floats(4)) and not dispatched(floats(4).detach())

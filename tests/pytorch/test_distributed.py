@@ -1,0 +1,86 @@
+"""DTensor, on two real processes."""
+
+import datetime
+
+import torch
+import torch.distributed as dist
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
+from torch.distributed.tensor.debug import CommDebugMode
+
+from tests import decoding, oracles
+from tilemove import launch
+
+COUNTS = [2, 0, 1, 3, 1]
+
+
+def pair(name, *args, **keywords):
+    return lambda x: getattr(launch, name)(x, *args, **keywords), lambda x: getattr(oracles, name)(x, *args, **keywords)
+
+
+# ours, the oracle, the input's shape, and the axes on which a shard must stay where it is
+CASES = [
+    (lambda x: launch.roll(x, 2, -2), lambda x: x.roll(2, 1), (5, 4, 3), {0, 2}),
+    (lambda x: launch.roll(x, 7), lambda x: x.roll(7), (5, 3), set()),
+    (lambda x: launch.roll(x, 1, 1), lambda x: x.roll(1, 1), (1, 3), {0}),  # rank 1 holds nothing
+    (*pair("slice_v3", (0, 1, 0), (5, 2, -1)), (5, 4, 3), {0, 2}),
+    (*pair("strided_slice", [-1], [-9], [1], [-2]), (3, 5), {0}),
+    (lambda x: launch.feeds_repeat(x, torch.tensor(COUNTS), 9), lambda x: oracles.feeds_repeat(x, COUNTS, 9), (5, 3), {1}),
+    (lambda x: launch.feeds_repeat(x, torch.tensor(COUNTS)), lambda x: oracles.feeds_repeat(x, COUNTS), (5, 3), {1}),
+    (*pair("trttp", "L"), (3, 5, 5), {0}),
+    (*pair("tpttr", "U", symmetric=True), (3, 15), {0}),
+]
+
+
+def check_linear(mesh, ours, oracle, shape, local_axes):
+    x = torch.randint(-9, 10, shape).float().requires_grad_()
+    want = oracle(x)
+    (want_gradient,) = torch.autograd.grad(want.square().sum(), x)
+    for placement in [Replicate(), *map(Shard, range(len(shape)))]:
+        sharded = distribute_tensor(x.detach(), mesh, [placement]).requires_grad_()
+        with CommDebugMode() as traffic:
+            got = ours(sharded)
+            (gradient,) = torch.autograd.grad(got, sharded, 2 * got.detach())
+        stays = placement.is_replicate() or placement.dim in local_axes
+        assert (traffic.get_total_counts() == 0) == stays, (shape, placement)
+        assert got.placements == (placement if stays else Replicate(),)
+        assert torch.equal(got.full_tensor(), want) and torch.equal(gradient.full_tensor(), want_gradient)
+    summed = ours(DTensor.from_local(x.detach() * (1 + dist.get_rank()), mesh, [Partial()]))
+    assert summed.placements == (Partial(),) and torch.equal(summed.full_tensor(), 3 * want)
+
+
+def check_the_rest(mesh):
+    feeds, counts = (distribute_tensor(t, mesh, [Shard(0)]) for t in (torch.arange(5.0), torch.tensor(COUNTS)))
+    assert launch.feeds_repeat(feeds, counts, 8).full_tensor().tolist() == [0, 0, 2, 3, 3, 3, 4, 0]
+
+    x = torch.randn(5, 4)
+    compiled = torch.compile(lambda x: launch.roll(x, 1, 1) * 2, backend="aot_eager", fullgraph=True)
+    assert torch.equal(compiled(distribute_tensor(x, mesh, [Shard(0)])).full_tensor(), x.roll(1, 1) * 2)
+    out = distribute_tensor(torch.zeros(5, 4), mesh, [Shard(1)])
+    assert torch.equal(launch.roll(distribute_tensor(x, mesh, [Shard(0)]), 1, 1, out=out).full_tensor(), x.roll(1, 1))
+
+    for placement in (Shard(0), Replicate()):
+        tensors = decoding.values(5, 3)
+        want = oracles.advance_step(tensors, 5, 3, 4)
+        sharded = {name: distribute_tensor(value, mesh, [placement]) for name, value in tensors.items()}
+        launch.advance_step(**sharded, num_seqs=5, num_queries=3, block_size=4)
+        assert {name: sharded[name].full_tensor().tolist() for name in decoding.STATE} == want
+
+
+def rank_main(rank, folder):
+    timeout = datetime.timedelta(seconds=120)
+    dist.init_process_group("gloo", f"file://{folder}/store", timeout, world_size=2, rank=rank)
+    torch.manual_seed(0)
+    mesh = init_device_mesh("cpu", (2,))
+    for case in CASES:
+        check_linear(mesh, *case)
+    check_the_rest(mesh)
+    (folder / f"done-{rank}").touch()
+    dist.destroy_process_group()
+
+
+def test_two_gloo_processes(tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    torch.multiprocessing.spawn(rank_main, (tmp_path,), nprocs=2)
+    assert len(list(tmp_path.glob("done-*"))) == 2

@@ -1,0 +1,143 @@
+"""Tensors of random bits in awkward layouts, fenced outputs, and forced configs."""
+
+import contextlib
+import math
+
+import pytest
+import torch
+
+from tilemove.launch import _backend, _interpreter
+from tilemove.perf._device_checks import preferring
+from tilemove.perf._trace import watching
+
+POISON, GUARD = 0xA5, 64
+DTYPES = [
+    torch.bool, torch.uint8, torch.int8, torch.float8_e4m3fn, torch.float8_e5m2, torch.int16, torch.uint16,
+    torch.float16, torch.bfloat16, torch.int32, torch.uint32, torch.float32, torch.int64, torch.uint64,
+    torch.float64, torch.complex64, torch.complex128,
+]
+LAYOUTS = ["contiguous", "offset", "padded", "stepped", "transposed", "channels_last"]
+HOME = _backend.default_device()
+
+
+def device():
+    """Where the tensors of the running test belong."""
+    return torch.device("cpu") if _backend.for_device(HOME).interpreted else HOME
+
+
+def tensor(values, **options):
+    return torch.tensor(values, **options).to(device())
+
+
+def runnable(tilings):
+    """Triton-Ascend has no usable interpreter, so it runs only its own tilings."""
+    on_ascend = "ascend" in _backend.triton_backends
+    return [tiling for tiling in tilings if tiling.target == "ascend" or not on_ascend]
+
+
+def each_tiling(module):
+    return pytest.mark.parametrize("tiling", runnable(module.TILINGS), indirect=True, ids=lambda tiling: tiling.label)
+
+
+def each_target(module):
+    """Each target's default tiling."""
+    defaults = {tiling.target: tiling for tiling in reversed(runnable(module.TILINGS))}
+    return pytest.mark.parametrize("tiling", defaults.values(), indirect=True, ids=list(defaults))
+
+
+@contextlib.contextmanager
+def forced_tiling(tiling):
+    """Use `tiling` wherever it applies: on its own device if that is here, and otherwise in the interpreter."""
+    backend = _backend.for_device(HOME)
+    if backend.target != tiling.target:
+        programs = 5 if tiling.target == "ascend" else _backend.GRID_LIMITS[tiling.target]
+        backend = _backend.Backend(tiling.target, "interpreter", programs, interpreted=True)
+    with preferring(tiling.label, backend):
+        yield
+
+
+def check_interpreted_bounds(monkeypatch):
+    run = _interpreter.run
+
+    def checked(kernel, grid, args):
+        tensors = [value.base for name, value in args.items() if name.endswith("_ptr") and value is not None]
+
+        def check(access):
+            assert any(map(access.inside, tensors)), f"out-of-bounds {access.kind} at {access.lines}"
+
+        with watching(check):
+            run(kernel, grid, args)
+
+    monkeypatch.setattr(_interpreter, "run", checked)
+
+
+def geometry(shape, layout):
+    """The strides and storage offset of a named layout."""
+    order = list(reversed(range(len(shape))))
+    if layout == "transposed":
+        order.reverse()
+    elif layout == "channels_last" and len(shape) > 2:
+        order.insert(0, order.pop(-2))
+    strides, stride = [0] * len(shape), 2 if layout == "stepped" else 1
+    for axis in order:
+        strides[axis] = stride
+        stride = stride * max(shape[axis], 1) + {"padded": 3, "stepped": 1}.get(layout, 0)
+    return strides, {"offset": 1, "padded": 5}.get(layout, 0)
+
+
+class Fenced:
+    """A strided tensor in a poisoned buffer. `layout` is a name, or strides and an offset."""
+
+    def __init__(self, shape, dtype, layout="contiguous", random=False):
+        self.shape, self.item = tuple(shape), dtype.itemsize
+        self.strides, self.offset = geometry(shape, layout) if isinstance(layout, str) else layout
+        span = sum((size - 1) * stride for size, stride in zip(shape, self.strides, strict=True) if size) + 1
+        size = 2 * GUARD + (self.offset + span) * self.item
+        self.before = torch.full((size,), POISON, dtype=torch.uint8)
+        if random:
+            self.before.random_(0, 2 if dtype == torch.bool else 256)
+        self.buffer = self.before.to(device(), copy=True)
+        self.tensor = self.buffer.view(dtype).as_strided(shape, self.strides, GUARD // self.item + self.offset)
+
+    def _bytes(self, buffer):
+        strides = [stride * self.item for stride in self.strides]
+        return buffer.as_strided((*self.shape, self.item), (*strides, 1), GUARD + self.offset * self.item)
+
+    def bytes(self):
+        return self._bytes(self.buffer.cpu())
+
+    def unchanged(self):
+        return torch.equal(self.buffer.cpu(), self.before)
+
+    def fence_intact(self):
+        outside = self.buffer.to("cpu", copy=True)
+        self._bytes(outside).copy_(self._bytes(self.before))
+        return torch.equal(outside, self.before)
+
+
+def as_bytes(values):
+    dense = values.detach().cpu().resolve_conj().resolve_neg().clone(memory_format=torch.contiguous_format)
+    return dense.view(-1).view(torch.uint8).view(*dense.shape, dense.dtype.itemsize)
+
+
+def assert_same_bits(got, want):
+    assert (got.shape, got.dtype) == (want.shape, want.dtype)
+    assert torch.equal(as_bytes(got), as_bytes(want))
+
+
+def check_move(launcher, oracle, shape, dtype=torch.float32, layout="contiguous", out_layout="contiguous"):
+    """`launcher` must put random bits where `oracle` puts the numbers 1, 2, ...; where it puts 0, zero bits."""
+    source = Fenced(shape, dtype, layout, random=True)
+    picks = oracle(torch.arange(1, math.prod(shape) + 1).view(shape))
+    elements = source.bytes().reshape(-1, dtype.itemsize)
+    want = torch.cat([elements.new_zeros(1, dtype.itemsize), elements])[picks]
+    if out_layout is None:
+        got = launcher(source.tensor)
+        assert got.is_contiguous() and got.dtype == dtype
+        assert torch.equal(as_bytes(got), want)
+    else:
+        out = Fenced(picks.shape, dtype, out_layout(picks.shape) if callable(out_layout) else out_layout)
+        assert launcher(source.tensor, out=out.tensor) is out.tensor
+        assert torch.equal(out.bytes(), want)
+        assert out.fence_intact()
+    assert source.unchanged()
