@@ -62,7 +62,12 @@ def dispatch(op: Any, *args: Any, out: torch.Tensor | None = None) -> torch.Tens
             "leave out= away, or call under torch.no_grad()"
         )
     admit_sharded(args)
-    result = _Transformable.apply(op, *args) if not torch.compiler.is_compiling() and _is_transformed() else op(*args)
+    if _is_transformed():
+        from tilemove.launch._transforms import call  # it loads torch.compile's front end, which takes seconds
+
+        result = call(op._opname, *args)
+    else:
+        result = op(*args)
     if out is None:
         return result
     matches_result(out, result.shape, result)
@@ -72,6 +77,8 @@ def dispatch(op: Any, *args: Any, out: torch.Tensor | None = None) -> torch.Tens
 def define(schema: str, run: Callable[..., Any], fake: Callable[..., Any], vmap: Callable[..., Any]) -> Any:
     name = LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag, torch.Tag.flexible_layout))
     LIBRARY.impl(name, run, "CompositeExplicitAutograd")  # covers npu without torch_npu having been imported
+    for view in ("Conjugate", "Negative"):  # the kernels read these in place; torch would copy them first
+        LIBRARY.impl(name, torch.library.fallthrough_kernel, view)
     op = getattr(torch.ops.tilemove, name).default
     torch.library.register_fake(op, fake, lib=LIBRARY)
     torch.library.register_vmap(op, vmap, lib=LIBRARY)
@@ -86,12 +93,12 @@ def define_linear(
     op = define(schema, run, lambda x, *args: x.new_empty(shape(x, *args)), vmap)
     _adjoints[op] = adjoint
     torch.library.register_autograd(
-        op, _backward, setup_context=lambda ctx, inputs, output: _save(ctx, op, inputs), lib=LIBRARY
+        op, backward, setup_context=lambda ctx, inputs, output: save_inputs(ctx, op, inputs), lib=LIBRARY
     )
     return op
 
 
-def _save(ctx: Any, op: Any, inputs: Sequence[Any]) -> None:
+def save_inputs(ctx: Any, op: Any, inputs: Sequence[Any]) -> None:
     """Keep the input's shape and the other arguments, whose tensors come first."""
     tensors = [value for value in inputs[1:] if isinstance(value, torch.Tensor)]
     ctx.save_for_backward(*tensors)
@@ -99,31 +106,9 @@ def _save(ctx: Any, op: Any, inputs: Sequence[Any]) -> None:
     ctx.op, ctx.shape, ctx.options = op, inputs[0].shape, inputs[1 + len(tensors):]
 
 
-def _backward(ctx: Any, grad: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+def backward(ctx: Any, grad: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
     others = (*ctx.saved_tensors, *ctx.options)
     return _adjoints[ctx.op](grad, ctx.shape, *others), *[None] * len(others)
-
-
-class _Transformable(torch.autograd.Function):
-    """`torch.func` and forward-mode differentiation cannot use a formula given to `register_autograd`."""
-
-    generate_vmap_rule = True
-
-    @staticmethod
-    def forward(op: Any, *args: Any) -> torch.Tensor:
-        return op(*args)
-
-    @staticmethod
-    def setup_context(ctx: Any, inputs: Sequence[Any], output: torch.Tensor) -> None:
-        _save(ctx, inputs[0], inputs[1:])
-
-    @staticmethod
-    def backward(ctx: Any, grad: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        return None, *_backward(ctx, grad)
-
-    @staticmethod
-    def jvp(ctx: Any, _: None, tangent: torch.Tensor, *others: Any) -> torch.Tensor:
-        return dispatch(ctx.op, tangent, *ctx.saved_tensors, *ctx.options)
 
 
 def batch_member(tensor: Any, dim: int | None, index: int) -> Any:

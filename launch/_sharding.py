@@ -40,7 +40,7 @@ def _local(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.wait() if hasattr(tensor, "wait") else tensor
 
 
-def _run_linear(op: Any, types: Any, args: Sequence[Any], kwargs: Any) -> torch.Tensor:
+def _run_linear(cls: type, op: Any, types: Any, args: Sequence[Any], kwargs: Any) -> torch.Tensor:
     x, *others = args
     others = [_whole(other) for other in others]
     if not isinstance(x, DTensor):
@@ -64,7 +64,7 @@ def _run_linear(op: Any, types: Any, args: Sequence[Any], kwargs: Any) -> torch.
     return DTensor.from_local(result, x.device_mesh, placements, shape=shape, stride=strides)
 
 
-def _run_advance_step(op: Any, types: Any, args: Sequence[Any], kwargs: Any) -> None:
+def _run_advance_step(cls: type, op: Any, types: Any, args: Sequence[Any], kwargs: Any) -> None:
     """Rows depend on their global number, and the state is small: each rank advances all of it."""
     wholes = [_whole(arg) for arg in args]
     op(*wholes)

@@ -121,7 +121,8 @@ def signed(words: tl.tensor, at: tl.tensor, SIGN: tl.constexpr) -> tl.tensor:
     if SIGN == "integer":
         words = tl.zeros_like(words) - words
     elif SIGN != "":
-        flipped = words ^ tl.full((), -(1 << (words.dtype.primitive_bitwidth - 1)), words.dtype)
+        BITS: tl.constexpr = words.dtype.primitive_bitwidth
+        flipped = words ^ tl.full((), -(1 << (BITS - 1)), words.dtype)
         if SIGN == "both":
             words = flipped
         elif SIGN == "real":

@@ -145,7 +145,14 @@ def test_meta_and_fake_tensors(ours, oracle):
 def test_func_grad_under_compile():
     x = floats(5).detach()
     gradient = torch.func.grad(lambda x: (launch.roll(x, 2) * x).sum())
-    assert torch.equal(torch.compile(gradient, backend="aot_eager")(x), x.roll(2) + x.roll(-2))
+    assert torch.equal(torch.compile(gradient, backend="aot_eager", fullgraph=True)(x), x.roll(2) + x.roll(-2))
+
+
+@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+def test_conjugate_views_under_compile(backend):
+    x = torch.randn(5, dtype=torch.complex64).to(device())
+    compiled = torch.compile(lambda x: launch.roll(x.conj(), 2), backend=backend, fullgraph=True)
+    assert torch.equal(compiled(x), x.conj().roll(2))
 
 
 def test_a_plain_eager_call_skips_the_dispatcher():

@@ -1,0 +1,166 @@
+"""Launches, bytes and memory, counted in the interpreter."""
+
+import collections
+import dataclasses
+import gc
+import os
+import tracemalloc
+from unittest import mock
+
+import pytest
+import torch
+from triton.runtime import interpreter
+
+from tests import decoding
+from tests.support import geometry
+from tilemove import launch
+from tilemove.launch import _backend, _interpreter, _triangle
+from tilemove.launch._launch import Launch
+from tilemove.launch._layout import describe
+from tilemove.perf._cases import FORWARD, Case
+from tilemove.perf._trace import watching
+from tilemove.perf._workload import Workload
+
+CPU, MEGABYTE = torch.device("cpu"), 1 << 20
+CASES = [case for case in FORWARD if "small" not in case.name and case.op != "advance_step"] + [
+    Case("roll", "flat", (70, 65, 128), torch.half, {"shifts": 4001}),
+    Case("advance_step", "many", (40000, 4), torch.int32),
+    Case("advance_step", "many drafts", (20000, 4), torch.int64, {"drafts": 1}),
+]
+
+
+def on(target):
+    return _backend.forced(_backend.Backend(target, "interpreter", _backend.GRID_LIMITS[target], interpreted=True))
+
+
+def counted(call):
+    counts, builder = collections.Counter(), interpreter.interpreter_builder
+
+    def divide(a, b, original=builder.create_idiv):
+        counts["divided"] += a.data.size * (b.data.min() & (b.data.min() - 1) != 0)  # by a power of two is a shift
+        return original(a, b)
+
+    with (
+        watching(lambda access: counts.update({access.kind: access.nbytes})),
+        mock.patch.object(builder, "create_sdiv", divide),
+        mock.patch.object(_interpreter, "run", side_effect=_interpreter.run) as run,
+        torch.autograd.profiler.profile(profile_memory=True) as profile,
+    ):
+        call()
+    counts["allocated"] = sum(max(event.self_cpu_memory_usage, 0) for event in profile.function_events)
+    counts["launches"] = run.call_count
+    return counts
+
+
+@pytest.mark.parametrize(("target", "layout"), [
+    ("interpreter", "contiguous"), ("interpreter", "transposed"), ("interpreter", "padded"), ("gpu", "contiguous"),
+])
+@pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case.op}-{case.name}")
+def test_a_call_moves_little_more_than_its_output(case, target, layout):
+    case = case.shrunk(MEGABYTE + 4096)
+    workload, output = Workload(case, CPU), case.output_bytes()
+    source = workload.args[0]
+    if layout != "contiguous" and not workload.state:
+        workload.args[0] = torch.empty_strided(source.shape, geometry(source.shape, layout)[0], dtype=source.dtype)
+    with on(target):
+        counts = counted(workload.bind(workload.ours(check=False) if workload.state else workload.ours()))
+    assert 1 <= counts["launches"] <= (3 if case.op == "feeds_repeat" else 1)
+    assert output <= counts["store"] <= 1.05 * output
+    assert 0 < counts["load"] <= 1.1 * output
+    assert counts["allocated"] == 0 if workload.state else output <= counts["allocated"] <= 1.1 * output
+    assert counts["divided"] <= output / 500
+
+
+@pytest.mark.parametrize("name", ["Swin-T", "image mirror", "ranking, large", "K-FAC ResNet-50, odd", "DLRM backward, odd"])
+def test_work_and_memory_grow_with_the_output(name):
+    per_byte = []
+    for size in (2 * MEGABYTE, 20 * MEGABYTE):
+        case = next(case for case in FORWARD if case.name == name).shrunk(size)
+        workload, accesses = Workload(case, CPU, filled=False), []
+        with on("interpreter"), watching(lambda access, accesses=accesses: accesses.append(access.mask.size)):
+            counts = counted(workload.bind(workload.ours()))
+        per_byte.append([n / case.output_bytes() for n in (sum(accesses), counts["store"], counts["allocated"])])
+    assert all(large <= 1.1 * small for small, large in zip(*per_byte, strict=True))
+
+
+def test_the_other_triangle_is_never_read():
+    a = torch.zeros(300, 300)
+    for target, order in (("interpreter", "column"), ("gpu", "column"), ("gpu", "row")):
+        read = set()
+
+        def note(access, read=read):
+            if access.kind == "load":
+                for start in access.addresses[access.mask].tolist():
+                    read.update(range((start - a.data_ptr()) // 4, (start - a.data_ptr() + access.word) // 4))
+
+        with on(target), watching(note):
+            launch.trttp(a, "L", order=order)
+        assert read == {row * 300 + column for row in range(300) for column in range(row + 1)}
+
+
+@pytest.mark.parametrize("n", [46341, 65537])
+@pytest.mark.parametrize("uplo", "UL")
+@pytest.mark.parametrize("order", ["row", "column"])
+def test_chosen_tiles_of_triangles_too_large_to_fill(n, uplo, order):
+    """Each word must come from where the contract's table says; only the pages of these tiles are touched."""
+    a, packed = torch.empty(n, n, dtype=torch.uint8), torch.empty(n * (n + 1) // 2, dtype=torch.uint8)
+    with on("gpu"):
+        move = _triangle._plan(describe(a), "pack", uplo, order, True, None)[1]
+    args = move.bound([a, packed])
+    args |= next(config for config in move.configs(args) if "realign" not in config.label).kwargs
+    assert args["WIDE"] and args["tiles"] * args["LINES"] * args["POSITIONS"] <= 1.05 * len(packed)
+
+    chosen = [0, 1, args["slots"] - 3, args["slots"] - 2, args["tiles"] // 2, args["tiles"] - args["slots"] - 2]
+    builder, accesses = interpreter.interpreter_builder, []
+    enter = mock.patch.object(builder, "set_grid_idx", lambda x, y, z: setattr(builder, "grid_idx", (chosen[x], y, z)))
+    with enter, watching(accesses.append):
+        _interpreter.run(move.kernel, (len(chosen),), args)
+    indices = []
+    for load, store in zip(accesses[::2], accesses[1::2], strict=True):
+        for source, target in zip(load.addresses[load.mask].tolist(), store.addresses[store.mask].tolist(), strict=True):
+            i, j = divmod(source - a.data_ptr(), n)
+            line, position = (i, j) if order == "row" else (j, i)
+            growing = (uplo == "U") == (order == "column")
+            assert position <= line if growing else position >= line
+            want = line * (line + 1) // 2 + position if growing else line * (2 * n - line + 1) // 2 + position - line
+            assert target - packed.data_ptr() == want
+            indices.append(want)
+    assert max(indices) > 0.99 * len(packed)
+
+
+def test_100_000_shapes_do_not_grow_the_caches_without_bound():
+    storage = torch.empty(100_000)
+
+    def roll_each(lengths):
+        for length in lengths:
+            launch.roll(storage[:length], 1)
+
+    with on("gpu"), mock.patch.object(Launch, "_first_call", lambda *args: None):
+        roll_each(range(1, 97_000))
+        gc.collect()
+        tracemalloc.start()
+        roll_each(range(97_000, 98_500))
+        full = tracemalloc.get_traced_memory()[0]
+        roll_each(range(98_500, 100_001))
+        later = tracemalloc.get_traced_memory()[0]
+        tracemalloc.stop()
+        assert max(planner.cache_info().currsize for planner in _backend._planners) == _backend.PLANS_KEPT
+    assert later <= 1.1 * full
+
+
+def test_more_tiles_than_a_grid_holds_are_refused():
+    small_grid = dataclasses.replace(_backend.Backend("gpu", "interpreter", 3), interpreted=True)
+    with _backend.forced(small_grid), pytest.raises(ValueError, match="one launch takes at most 3"):
+        launch.roll(torch.zeros(1 << 16), 4)
+
+
+def test_a_forked_worker():
+    with on("interpreter"):
+        assert launch.roll(torch.arange(3), 1).tolist() == [2, 0, 1]
+        if not (child := os.fork()):
+            try:
+                decoding.check_step(decoding.fenced(decoding.values(5)))
+                os._exit(int(launch.roll(torch.arange(4), 1).tolist() != [3, 0, 1, 2]))
+            finally:
+                os._exit(2)
+    assert os.waitpid(child, 0)[1] == 0

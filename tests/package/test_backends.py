@@ -1,0 +1,98 @@
+"""Finding the backend, against stand-ins for the devices and packages that are not here."""
+
+import contextlib
+import os
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import pytest
+import torch
+import triton
+
+from tilemove import launch
+from tilemove.launch import _backend, _installation
+
+detect = _backend._detect.__wrapped__
+NPU = SimpleNamespace(type="npu", index=1)
+
+
+@pytest.fixture
+def npu(monkeypatch):
+    entered = []
+
+    @contextlib.contextmanager
+    def device(index):
+        entered.append(index)
+        yield
+
+    api = SimpleNamespace(
+        device=device, get_device_name=lambda index: "Ascend910B2", is_available=lambda: True, current_device=lambda: 0
+    )
+    properties = SimpleNamespace(get_device_properties=lambda index: {"num_aicore": 24, "num_vectorcore": 48})
+    monkeypatch.setattr(torch, "get_device_module", {"npu": api}.get)
+    monkeypatch.setattr(triton.runtime, "driver", SimpleNamespace(active=SimpleNamespace(utils=properties)))
+    monkeypatch.setattr(_backend, "triton_backends", {"ascend": None})
+    return entered
+
+
+def test_an_npu_gets_one_program_for_each_vector_core(npu):
+    backend = detect(NPU)
+    assert (backend.target, backend.name, backend.programs, backend.index, npu) == ("ascend", "Ascend910B2", 48, 1, [1])
+
+
+@pytest.mark.parametrize("code", [3, 4, 29])
+def test_private_npu_formats_are_refused_on_every_call(npu, monkeypatch, code):
+    formats = SimpleNamespace(get_npu_format=lambda tensor: 2)
+    monkeypatch.setitem(sys.modules, "torch_npu", formats)
+    monkeypatch.setattr("tilemove.launch._launch.Launch._first_call", lambda *args: None)
+    x = torch.ones(16, 16)
+    with _backend.forced(detect(NPU)):
+        launch.roll(x, 1)
+        formats.get_npu_format = lambda tensor: code
+        with pytest.raises(ValueError, match=f"private NPU format {code}.*npu_format_cast"):
+            launch.roll(x, 1)
+
+
+def test_an_npu_with_the_wrong_triton(monkeypatch):
+    monkeypatch.setattr(_backend, "triton_backends", {"nvidia": None})
+    with pytest.raises(ValueError, match=r"has no Ascend backend.*pip install triton-ascend"):
+        detect(NPU)
+
+
+def test_cpu_tensors_beside_an_accelerator(monkeypatch):
+    monkeypatch.setattr(_backend, "default_device", lambda: torch.device("cuda", 0))
+    with pytest.raises(ValueError, match="move them to cuda:0, or set TRITON_INTERPRET=1"):
+        detect(torch.device("cpu"))
+
+
+def test_other_devices():
+    with pytest.raises(ValueError, match="tensors on mps are not supported"):
+        detect(torch.device("mps"))
+
+
+def test_mixed_tritons(monkeypatch):
+    monkeypatch.setattr(_installation, "version", {"triton": "3.6.0", "triton-ascend": "3.2.0"}.get)
+    monkeypatch.setattr(_installation.metadata, "requires", lambda name: None)
+    with pytest.raises(ImportError, match=r"triton 3\.6\.0 and triton-ascend 3\.2\.0 are both installed"):
+        _installation.refuse_mixed_tritons()
+
+
+LEAVES_NO_TRACE = """
+import os, torch, triton, triton.language as tl
+def state():
+    names = [(m, name) for m in (torch, torch.Tensor, tl, tl.core, triton.JITFunction) for name in dir(m)]
+    return dict(os.environ), {(m, name): vars(m).get(name) for m, name in names if callable(vars(m).get(name))}
+before = state()
+from tilemove import launch
+print(launch.feeds_repeat(torch.tensor([7, 8]), torch.tensor([2, 1])).tolist())
+after = state()
+print(before[0] == after[0], all(after[1][key] is value for key, value in before[1].items()))
+"""
+
+
+@pytest.mark.parametrize("interpret", ["0", "1"])
+def test_the_interpreter_needs_no_setting_and_leaves_no_trace(interpret):
+    environment = {**os.environ, "TRITON_INTERPRET": interpret, "CUDA_VISIBLE_DEVICES": ""}
+    done = subprocess.run([sys.executable, "-c", LEAVES_NO_TRACE], env=environment, capture_output=True, text=True)
+    assert done.stdout.splitlines() == ["[7, 7, 8]", "True True"], done.stderr
