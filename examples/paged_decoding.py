@@ -35,8 +35,8 @@ def next_tokens(
 def decode(model: Any, prompts: list[torch.Tensor]) -> torch.Tensor:
     config, queries = model.config, len(prompts)
     tables = torch.randperm(BATCH * BLOCKS_EACH, dtype=torch.int32).view(BATCH, -1).to(DEVICE)
-    cache = torch.zeros(config.n_layer, tables.numel() * BLOCK_SIZE + 1, 2, config.n_head, config.n_embd // config.n_head)
-    cache = cache.to(DEVICE)
+    entry = 2, config.n_head, config.n_embd // config.n_head  # a key and a value
+    cache = torch.zeros(config.n_layer, tables.numel() * BLOCK_SIZE + 1, *entry, device=DEVICE)
     tokens, positions, slots, lengths = torch.zeros(4, BATCH, dtype=torch.int64, device=DEVICE)
 
     first = []

@@ -14,7 +14,7 @@ def version(distribution: str) -> str | None:
 
 def refuse_mixed_tritons() -> None:
     upstream, ascend = version("triton"), version("triton-ascend")
-    # Some later Triton-Ascend releases are built to lie over one Triton version, and ask for it.
+    # From 3.2.1 on, Triton-Ascend asks for one Triton version, to lie over it.
     if upstream and ascend and f"triton=={upstream}" not in _requirements("triton-ascend"):
         raise ImportError(
             f"triton {upstream} and triton-ascend {ascend} are both installed, and each overwrites the other's files. "

@@ -18,8 +18,8 @@ from tilemove.launch import _winners
 from tilemove.launch._backend import Backend
 
 WORDS = {1: tl.int8, 2: tl.int16, 4: tl.int32, 8: tl.int64}
-# Since Triton 3.3 a compiled kernel is called with its compile-time arguments too.
-TAKES_CONSTEXPRS = not triton.__version__.startswith("3.2.")
+# Since Triton 3.3 a compiled kernel is called with its compile-time arguments too; that release dropped this class.
+TAKES_CONSTEXPRS = not hasattr(triton.backends.compiler, "AttrsDescriptor")
 
 # Triton's autotuner and its interpreter both keep the state of a run in shared objects.
 _lock = threading.RLock()

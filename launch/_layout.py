@@ -94,11 +94,13 @@ def base_word(*layouts: Layout, numeric: bool = False) -> int:
     return math.gcd(dtype.itemsize, WIDEST_WORD, *(layout.phase for layout in layouts))
 
 
-def float_name(dtype: torch.dtype) -> str:
+def float_name(dtype: torch.dtype, target: str) -> str:
     """The float type in which gradients of `dtype` are stored, for a kernel that adds them."""
     name = str(dtype.to_real()).removeprefix("torch.")
     if name not in ("float16", "bfloat16", "float32", "float64"):
         raise TypeError(f"this gradient is a sum, which needs a float or complex dtype of 16 bits or more, got {dtype}")
+    if name == "float64" and target == "ascend":
+        raise TypeError(f"this gradient is a sum, and Ascend has no float64 arithmetic for {dtype}; use float32")
     return name
 
 

@@ -11,6 +11,7 @@ from tilemove.launch._arguments import dense, matches_result
 LIBRARY = torch.library.Library("tilemove", "DEF")
 _PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 
+Operator = Any  # an overload in torch.ops
 # adjoint(grad, input_shape, *other_arguments) -> the gradient of the first argument
 Adjoint = Callable[..., torch.Tensor]
 _adjoints: dict[Any, Adjoint] = {}

@@ -31,6 +31,8 @@ def _meet(first: numpy.ndarray, second: numpy.ndarray) -> bool:
 @planner
 def share_memory(first: Layout, second: Layout, distance: int) -> bool:
     """Whether two tensors, the second `distance` bytes after the first, have a byte in common."""
+    if not first.numel or not second.numel or not -second.span < distance < first.span:
+        return False
     return _meet(_outline(first, _ORIGIN), _outline(second, _ORIGIN + distance))
 
 

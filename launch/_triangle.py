@@ -23,7 +23,7 @@ from tilemove.launch._layout import (
     vector_words,
     word_axes,
 )
-from tilemove.launch._library import define_linear, dense_out, dispatch, is_plain
+from tilemove.launch._library import Operator, define_linear, dense_out, dispatch, is_plain
 from tilemove.launch._result import Result
 from tilemove.triton_kernels._triangle import triangle
 
@@ -138,7 +138,7 @@ def _plan(
         **axis_arguments(batch[-1] if batch else None, "batch", "matrix_batch_stride", "packed_batch_stride"),
         **outer_arguments(batch[:-1], "matrix", "packed"),
         "MODE": mode, "GROWING": (uplo.upper() == "U") == (order == "column"), "SKIP": int(not diagonal),
-        "FLOAT": float_name(source.dtype) if mode == "pack_sum" else "", "ALIGN": align,
+        "FLOAT": float_name(source.dtype, backend.target) if mode == "pack_sum" else "", "ALIGN": align,
         "MATRIX_SIGN": matrix.sign, "PACKED_SIGN": packed.sign,
         "WIDE": n > NARROW_SIDE or needs_wide_offsets(word, matrix, packed),
     }
@@ -163,21 +163,21 @@ def _vmap_over(op: Any, shape: Any, x: torch.Tensor, batch_dim: int, *options: A
     return op(x, *options), 0
 
 
-TRTTP = define_linear(
+TRTTP: Operator = define_linear(
     "trttp(Tensor a, str uplo, str order, bool diagonal) -> Tensor",
     run=lambda a, *options: _run(a, "pack", *options),
     shape=_packed_shape,
     adjoint=lambda grad, shape, *options: _unpack_gradient(grad, shape, *options, False),
     vmap=lambda info, dims, a, *options: _vmap_over(TRTTP, _packed_shape, a, dims[0], *options),
 )
-TPTTR = define_linear(
+TPTTR: Operator = define_linear(
     "tpttr(Tensor ap, str uplo, str order, bool diagonal, bool symmetric) -> Tensor",
     run=lambda ap, uplo, order, diagonal, symmetric: _run(ap, _unpacking(symmetric), uplo, order, diagonal),
     shape=_matrix_shape,
     adjoint=_pack_gradient,
     vmap=lambda info, dims, ap, *options: _vmap_over(TPTTR, _matrix_shape, ap, dims[0], *options),
 )
-SYMMETRIC_BACKWARD = define_linear(
+SYMMETRIC_BACKWARD: Operator = define_linear(
     "_tpttr_symmetric_backward(Tensor grad, str uplo, str order, bool diagonal) -> Tensor",
     run=lambda grad, *options: _run(grad, "pack_sum", *options),
     shape=_packed_shape,

@@ -56,7 +56,10 @@ def resources(compiled: Any) -> tuple[int, int]:
 
 def sector_bytes(compiled: Any, access: Access) -> int:
     """The bytes of the sectors that the warps request for `access`, under the compiler's thread layout."""
-    footprint = _warp_footprints(compiled.asm["ttgir"])[access.kind, access.lines] or access.addresses.shape
+    footprints = _warp_footprints(compiled.asm["ttgir"])
+    # Triton 3.6 places a call on its last line, not its first.
+    operation = min(key for key in footprints if key >= (access.kind, access.lines) and key[1][0] == access.lines[0])
+    footprint = footprints[operation] or access.addresses.shape
     places = [index // covered for index, covered in zip(access.mask.nonzero(), footprint, strict=True)]
     sectors = access.addresses[access.mask].astype(numpy.int64) // SECTOR
     return numpy.unique(numpy.stack([*places, sectors]), axis=1).shape[1] * SECTOR

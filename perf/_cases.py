@@ -142,7 +142,9 @@ def fill_randomly(tensor: torch.Tensor) -> torch.Tensor:
     return tensor
 
 
-def _case(op: str, name: str, shape: tuple[int, ...], dtype: torch.dtype, aligned: bool = False, **options: Any) -> Case:
+def _case(
+    op: str, name: str, shape: tuple[int, ...], dtype: torch.dtype, aligned: bool = False, **options: Any
+) -> Case:
     return Case(op, name, shape, dtype, options, aligned)
 
 
@@ -164,7 +166,8 @@ FORWARD = [
     _case("strided_slice", "image mirror", (256, 3, 224, 224), float16, starts=[-1], ends=[-225], axes=[3], steps=[-1]),
     _case("feeds_repeat", "ranking, small", (8, 256), float16, True, counts=(20, 60), output_size=512),
     _case("feeds_repeat", "ranking, large", (4096, 512), bfloat16, True, counts=(1, 127), output_size=294912),
-    _case("feeds_repeat", "ranking, skewed", (1024, 256), float32, True, counts=(8, 8), longest=50000, output_size=65536),
+    _case("feeds_repeat", "ranking, skewed", (1024, 256), float32, True, counts=(8, 8), longest=50000,
+          output_size=65536),
     _case("feeds_repeat", "FastSpeech 2", (4096, 256), float32, True, counts=(0, 12), output_size=28672),
     _case("feeds_repeat", "DLRM features, odd", (16384, 13), float32, counts=(1, 15), output_size=139264),
     _case("feeds_repeat", "graph edges", (1000000,), int64, counts=(0, 20)),

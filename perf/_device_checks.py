@@ -33,7 +33,8 @@ AWKWARD = [
 @contextlib.contextmanager
 def preferring(label: str, backend: _backend.Backend) -> Iterator[None]:
     """Make the tiling `label` the default of each kernel that has it, and run on `backend` with no tuning."""
-    with _backend.forced(backend), mock.patch.dict(os.environ, TILEMOVE_AUTOTUNE="0"), contextlib.ExitStack() as patches:
+    with _backend.forced(backend), contextlib.ExitStack() as patches:
+        patches.enter_context(mock.patch.dict(os.environ, TILEMOVE_AUTOTUNE="0"))
         for kernel in TUNED:
             reordered = sorted(kernel.configs, key=lambda tiling: tiling.label != label)
             patches.enter_context(mock.patch.object(kernel, "configs", reordered))

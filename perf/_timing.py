@@ -63,4 +63,5 @@ class Timer:
             end.record()
             events.append((start, end))
         self._api.synchronize()
-        return {"device_us": _spread([1e3 * start.elapsed_time(end) for start, end in events]), "call_us": _spread(calls)}
+        on_device = [1e3 * start.elapsed_time(end) for start, end in events]
+        return {"device_us": _spread(on_device), "call_us": _spread(calls)}

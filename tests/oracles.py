@@ -19,7 +19,7 @@ def slice_v3(x, begin, size):
 
 def feeds_repeat(feeds, counts, output_size=None):
     rows = []
-    for row, count in enumerate(counts):
+    for row, count in enumerate(map(int, counts)):
         rows += [row] * (count if output_size is None else min(count, output_size - len(rows)))
     copies = feeds[torch.tensor(rows, dtype=torch.int64)]
     return torch.cat([copies, feeds.new_zeros((output_size or len(rows)) - len(rows), *feeds.shape[1:])])

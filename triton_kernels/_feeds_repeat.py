@@ -9,6 +9,7 @@ import triton.language as tl
 from tilemove.triton_kernels._counts import block_start, clamped, count_at, find_block
 from tilemove.triton_kernels._tiles import (
     along,
+    as_index,
     lanes,
     load,
     multiple,
@@ -68,8 +69,6 @@ def _fit(tiling: Tiling, args: Arguments) -> dict[str, Any]:
         step = even_step(sizes[0], blocks[0])
     else:
         budget = tiling.lanes(word, args["ALIGN"] * word == 16 and sizes[0] * word > STAGED_ROW)
-        if tiling.target == "gpu" and word < math.prod(sizes) * word <= STAGED_ROW:
-            budget //= 2  # a staged word also needs a register for its place
         limits = [snug_block(sizes[0], 512 // word), snug_block(sizes[1], 4)]
         # Leave room for several rows, which then share one look-up.
         blocks = tile_shape(budget // 4, limits, [0] if args["x0"] is None else [0, 1])
@@ -83,12 +82,15 @@ def _fit(tiling: Tiling, args: Arguments) -> dict[str, Any]:
         shares = min(rows, ASCEND_SHARES)
     else:
         row_tiles = cdiv(rows, tile_rows)
-        # A share must also be long beside the block of counts that it reads.
-        fewest = 0 if tiling.target == "interpreter" else min(cdiv(FEWEST_SHARES, columns), cdiv(row_tiles, 2))
-        shares = max(cdiv(row_tiles, TILES_PER_SHARE), fewest)
+        shares = cdiv(row_tiles, TILES_PER_SHARE)
+        if tiling.target == "gpu":
+            # Fill the device, and spread sparse counts out, but keep a share long beside the counts that it reads.
+            filling = min(cdiv(FEWEST_SHARES, columns), cdiv(row_tiles, 2))
+            shares = max(shares, filling, min(args["n"] // (2 * args["COUNTS"]), rows))
     return {
         "BLOCK0": blocks[0], "BLOCK1": blocks[1], "ROWS": tile_rows, "STAGED": math.prod(blocks) * word <= STAGED_ROW,
-        "step0": step, "tiles0": tiles0, "tiles1": tiles1, "shares": shares, "tiles": shares * columns,
+        "step0": step, "tiles0": tiles0, "tiles1": tiles1, "shares": shares, "share_rows": cdiv(rows, shares),
+        "tiles": shares * columns,
     }
 
 
@@ -121,15 +123,14 @@ def _row_axis(
 @triton.jit
 def _rows(
     first: tl.tensor, stop: tl.tensor, stride: tl.tensor, column_at: tl.tensor, columns: tl.tensor,
-    ROWS: tl.constexpr, DIM: tl.constexpr, ALIGN: tl.constexpr,
+    ROWS: tl.constexpr, DIM: tl.constexpr, ALIGN: tl.constexpr, WIDE: tl.constexpr,
 ) -> tuple:
     """Offsets and mask of a tile of rows from `first`, short of `stop`."""
-    first = tl.cast(first, tl.int64)  # in the interpreter, a loop's variable has lost its type
     lane = lanes(ROWS, DIM)
     mask = lane < tl.minimum(stop - first, ROWS).to(tl.int32)
     if DIM > 0:
         mask = mask & columns
-    return offset(first + lane, stride, ALIGN) + column_at, mask
+    return offset(as_index(first, WIDE) + lane, stride, ALIGN) + column_at, mask
 
 
 @triton.jit
@@ -150,9 +151,10 @@ def repeat_rows(
     n: tl.tensor, rows: tl.tensor, counts_stride: tl.tensor, feeds_row_stride: tl.tensor, out_row_stride: tl.tensor,
     n0: tl.tensor, x0: tl.tensor, y0: tl.tensor, n1: tl.tensor, x1: tl.tensor, y1: tl.tensor,
     outer: tl.tensor, feeds_outer_stride: tl.tensor, out_outer_stride: tl.tensor, further_size: tl.tensor,
-    tiles: tl.tensor, tiles0: tl.tensor, tiles1: tl.tensor, shares: tl.tensor, step0: tl.tensor,
+    tiles: tl.tensor, tiles0: tl.tensor, tiles1: tl.tensor, shares: tl.tensor, share_rows: tl.tensor,
+    step0: tl.tensor,
     FURTHER: tl.constexpr, FURTHER_AXES: tl.constexpr, COUNTS: tl.constexpr, ALIGN: tl.constexpr,
-    FEEDS_SIGN: tl.constexpr, OUT_SIGN: tl.constexpr, TARGET: tl.constexpr,
+    FEEDS_SIGN: tl.constexpr, OUT_SIGN: tl.constexpr, WIDE: tl.constexpr, TARGET: tl.constexpr,
     BLOCK0: tl.constexpr, BLOCK1: tl.constexpr, ROWS: tl.constexpr, STAGED: tl.constexpr,
 ) -> None:
     """Write `rows` rows: each of the `n` feeds as often as its count says, then zeros.
@@ -165,54 +167,57 @@ def repeat_rows(
     blocks = (tl.cast(n, tl.int64) + (COUNTS - 1)) // COUNTS
     first_tile, last_tile = own_tiles(tiles, BOX)
     for tile in range(first_tile, last_tile):
-        rest, number0 = peel(tl.cast(tile, tl.int64), tiles0)
+        rest, number0 = peel(as_index(tile, WIDE), tiles0)
         rest, number1 = peel(rest, tiles1)
         share, x_at, y_at = outer_offsets(
-            rest, outer, feeds_outer_stride, out_outer_stride, FURTHER, FURTHER_AXES, ALIGN, ALIGN, True
+            rest, outer, feeds_outer_stride, out_outer_stride, FURTHER, FURTHER_AXES, ALIGN, ALIGN, WIDE
         )
         x_at, y_at, columns = _row_axis(x_at, y_at, True, number0, step0, n0, x0, y0, BLOCK0, 0, ALIGN)
         x_at, y_at, columns = _row_axis(x_at, y_at, columns, number1, None, n1, x1, y1, BLOCK1, 1, ALIGN)
 
+        share, block = share.to(tl.int64), tl.zeros((), tl.int64)
         if BOX:
             row, stop = share * rows // shares, (share + 1) * rows // shares
-        else:
-            length = ((tl.cast(rows, tl.int64) + (ROWS - 1)) // ROWS + shares - 1) // shares * ROWS
-            row, stop = share * length, tl.minimum((share + 1) * length, rows)
-        block = tl.zeros((), tl.int64)
-        while (row < stop) & (block < blocks):
-            block = find_block(ends_ptr, block, blocks, row, rows, 0)
-            end = block_start(ends_ptr, block, rows)
-            feed = block * COUNTS
-            if BOX:
-                # A tile of different rows is no bulk copy: load one row and store it as a box.
-                last_feed = tl.minimum(feed + COUNTS, n)
-                while (feed < last_feed) & (row < stop):
-                    end = tl.minimum(end + count_at(counts_ptr, counts_stride, feed, rows), stop)
+            # A tile of different rows is no bulk copy, so load one row and store it as a box. These are `for`
+            # loops because the compiler double-buffers nothing inside a `while`.
+            first_block = find_block(ends_ptr, block, blocks, row, rows, 0)
+            last_block = find_block(ends_ptr, first_block, blocks, stop - 1, rows, 0)
+            for visited in range(first_block, last_block + 1):
+                end = block_start(ends_ptr, tl.cast(visited, tl.int64), rows)
+                first_feed = tl.cast(visited, tl.int64) * COUNTS
+                feeds = tl.minimum(n - first_feed, COUNTS)
+                if ends_ptr is not None:
+                    feeds *= (tl.load(ends_ptr + visited) > row).to(tl.int64)
+                for k in range(feeds):
+                    end = tl.minimum(end + count_at(counts_ptr, counts_stride, first_feed + k, rows), stop)
                     if end > row:
-                        at = x_at + offset(feed, feeds_row_stride, 1)
+                        at = x_at + offset(first_feed + k, feeds_row_stride, 1)
                         if DIM == 0:
                             words = load(feeds_ptr, at, None, FEEDS_SIGN)
                         else:
                             words = load(feeds_ptr, at, columns, FEEDS_SIGN)
                         for first in range(row, end, ROWS):
-                            to, mask = _rows(first, end, out_row_stride, y_at, columns, ROWS, DIM, 1)
+                            to, mask = _rows(first, end, out_row_stride, y_at, columns, ROWS, DIM, 1, WIDE)
                             store(out_ptr, to, tl.broadcast(words, to)[0], mask, OUT_SIGN)
                     row = tl.maximum(row, end)
-                    feed += 1
-            else:
+        else:
+            row, stop = share * share_rows, tl.minimum((share + 1) * share_rows, rows)
+            while (row < stop) & (block < blocks):
+                block = find_block(ends_ptr, block, blocks, row, rows, 0)
+                feed = block * COUNTS
                 index = feed + tl.arange(0, COUNTS)
                 counts = clamped(tl.load(counts_ptr + offset(index, counts_stride, 1), index < n, 0), rows)
-                sums = end + tl.cumsum(counts, 0)
+                sums = block_start(ends_ptr, block, rows) + tl.cumsum(counts, 0)
                 end = tl.maximum(tl.minimum(tl.max(sums, 0), stop), row)
                 ends = clamped(sums - row, end - row).to(tl.int32)
                 WIDTH: tl.constexpr = BLOCK0 * BLOCK1
                 if STAGED:
                     used = ends > clamped(sums - counts - row, end - row)
-                    at = x_at + offset(feed + lanes(COUNTS, DIM), feeds_row_stride, ALIGN)
+                    at = x_at + offset(as_index(feed, WIDE) + lanes(COUNTS, DIM), feeds_row_stride, ALIGN)
                     staged = load(feeds_ptr, at, columns & along(used, DIM), FEEDS_SIGN)
                     staged = tl.reshape(staged, (COUNTS * WIDTH,))
                 for done in range(0, (end - row).to(tl.int32), ROWS):
-                    to, mask = _rows(row + done, end, out_row_stride, y_at, columns, ROWS, DIM, ALIGN)
+                    to, mask = _rows(row + done, end, out_row_stride, y_at, columns, ROWS, DIM, ALIGN, WIDE)
                     source = _rank(ends, done + tl.arange(0, ROWS), COUNTS)
                     if STAGED:
                         if WIDTH > 1:  # a broadcast would make every lane of a row repeat the search
@@ -220,11 +225,11 @@ def repeat_rows(
                             source = tl.gather(source, place // WIDTH, 0) * WIDTH + place % WIDTH
                         words = tl.reshape(tl.gather(staged, source, 0), to.shape)
                     else:
-                        picked = x_at + offset(feed + along(source, DIM), feeds_row_stride, ALIGN)
+                        picked = x_at + offset(as_index(feed, WIDE) + along(source, DIM), feeds_row_stride, ALIGN)
                         words = load(feeds_ptr, picked, mask, FEEDS_SIGN)
                     store(out_ptr, to, words, mask, OUT_SIGN)
                 row = end
-            block += 1
+                block += 1
         for padding in range(row, stop, ROWS):
-            zero_at, zero_mask = _rows(padding, stop, out_row_stride, y_at, columns, ROWS, DIM, ALIGN)
+            zero_at, zero_mask = _rows(padding, stop, out_row_stride, y_at, columns, ROWS, DIM, ALIGN, WIDE)
             store_zeros(out_ptr, zero_at, zero_mask, OUT_SIGN)

@@ -13,10 +13,20 @@ def most_runs(word: int) -> int:
 
 
 @triton.jit
-def _chunk_words(address: tl.tensor, chunk: tl.tensor) -> tl.tensor:
-    """Pointers to both halves of the 16-byte chunks counted from the one that holds `address`."""
-    first = tl.multiple_of((address & -16).to(tl.pointer_type(tl.int64)), 16)
-    return first[:, None, None] + chunk[:, :, None] * 2 + tl.arange(0, 2)
+def _chunks(address: tl.tensor, first: tl.tensor, start: tl.tensor, stop: tl.tensor, LANES: tl.constexpr) -> tuple:
+    """Pointers to LANES aligned chunks from number `first`, as pairs of words, and a mask for [start, stop).
+
+    Chunk 0 holds `address`.
+    """
+    base = tl.multiple_of((address & -16).to(tl.pointer_type(tl.int64)), 16)
+    word = first[:, None] * 2 + tl.arange(0, 2 * LANES)
+    return base[:, None] + word, (word >= start[:, None] * 2) & (word < stop[:, None] * 2)
+
+
+@triton.jit
+def _load_chunks(address: tl.tensor, first: tl.tensor, start: tl.tensor, stop: tl.tensor, LANES: tl.constexpr) -> tuple:
+    pointers, mask = _chunks(address, first, start, stop, LANES)
+    return tl.split(tl.reshape(tl.load(pointers, mask), (first.numel, LANES, 2)))
 
 
 @triton.jit
@@ -37,7 +47,9 @@ def _funnel(low: tl.tensor, high: tl.tensor, bits: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def move_runs(source: tl.tensor, target: tl.tensor, count: tl.tensor, RUNS: tl.constexpr, LONGEST: tl.constexpr) -> None:
+def move_runs(
+    source: tl.tensor, target: tl.tensor, count: tl.tensor, RUNS: tl.constexpr, LONGEST: tl.constexpr
+) -> None:
     """Copy RUNS runs of `count <= LONGEST` words from `source` to `target`, touching nothing outside them.
 
     The body of a run is loaded as aligned chunks, each shifted together with its neighbour's, which comes from
@@ -57,28 +69,28 @@ def move_runs(source: tl.tensor, target: tl.tensor, count: tl.tensor, RUNS: tl.c
     readable = (count * WORD - head + skew) >> 4
     writable = tl.maximum(readable - tl.where(skew > 0, 1, 0), 0)
 
-    edge = tl.arange(0, 2 * EDGE)[None, :]
-    edge_at = tl.where(edge < EDGE, edge, edge - EDGE + ((head + writable * 16) // WORD)[:, None])
-    on_edge = ((edge >= EDGE) | (edge < (head // WORD)[:, None])) & (edge_at < count[:, None])
-    edges = tl.load(source[:, None] + edge_at, on_edge)
+    is_tail = tl.arange(0, 2) == 1
+    edge_start = tl.where(is_tail, ((head + writable * 16) // WORD)[:, None], 0)
+    edge_stop = tl.where(is_tail, count[:, None], tl.minimum(head // WORD, count)[:, None])
+    edge_at = edge_start[:, :, None] + tl.arange(0, EDGE)
+    on_edge = edge_at < edge_stop[:, :, None]
+    edges = tl.load(source[:, None, None] + edge_at, on_edge)
 
+    first = tl.arange(0, RUNS * WARPS) % WARPS * LANES
+    body, skews = _per_warp(source_address + head, WARPS), _per_warp(skew, WARPS)
+    loadable = _per_warp(tl.where(writable > 0, readable, 0), WARPS)
+    word0, word1 = _load_chunks(body, first, first, loadable, LANES)
+    if WARPS > 1:  # a warp's last lane has no neighbour, and loads one more chunk
+        beyond2, beyond3 = _load_chunks(body, first + 1, first + LANES, tl.where(skews > 0, loadable, 0), LANES)
     lane = tl.arange(0, LANES)[None, :]
-    chunk = (tl.arange(0, RUNS * WARPS) % WARPS * LANES)[:, None] + lane
-    loadable = _per_warp(tl.where(writable > 0, readable, 0), WARPS)[:, None]
-    skews = _per_warp(skew, WARPS)[:, None]
-    aligned = _chunk_words(_per_warp(source_address + head, WARPS), chunk)
-    word0, word1 = tl.split(tl.load(aligned, (chunk < loadable)[:, :, None]))
-    if WARPS > 1:
-        last = (lane == LANES - 1) & (skews > 0) & (chunk + 1 < loadable)
-        beyond2, beyond3 = tl.split(tl.load(aligned + 2, last[:, :, None]))
     next_lane = tl.broadcast_to(tl.minimum(lane + 1, LANES - 1), word0.shape)
     word2, word3 = tl.gather(word0, next_lane, 1), tl.gather(word1, next_lane, 1)
     if WARPS > 1:
-        word2, word3 = tl.where(last, beyond2, word2), tl.where(last, beyond3, word3)
+        word2, word3 = tl.where(lane == LANES - 1, beyond2, word2), tl.where(lane == LANES - 1, beyond3, word3)
 
-    far, bits = skews >= 8, (skews & 7).to(tl.int64) * 8
+    far, bits = skews[:, None] >= 8, (skews[:, None] & 7).to(tl.int64) * 8
     low, middle, high = tl.where(far, word1, word0), tl.where(far, word2, word1), tl.where(far, word3, word2)
     shifted = tl.join(_funnel(low, middle, bits), _funnel(middle, high, bits))
-    in_body = chunk < _per_warp(writable, WARPS)[:, None]
-    tl.store(_chunk_words(_per_warp(target_address + head, WARPS), chunk), shifted, in_body[:, :, None])
-    tl.store(target[:, None] + edge_at, edges, on_edge)
+    pointers, mask = _chunks(_per_warp(target_address + head, WARPS), first, first, _per_warp(writable, WARPS), LANES)
+    tl.store(pointers, tl.reshape(shifted, pointers.shape), mask)
+    tl.store(target[:, None, None] + edge_at, edges, on_edge)

@@ -25,8 +25,8 @@ def layout(
     elif target == "gpu":
         # With one warp, the sum over rows stays in registers. Finishing a long run is serial, so it takes more.
         columns = min(power_of_two(width), 1024 // word)
-        rows = min(8192 // columns, 128) if finish else min(4096 // (columns * word), 32)
-        shares = min(cdiv(work, 64), cdiv(4096, cdiv(width, columns) * outer))
+        rows = min(8192 // columns, 128) if finish else min(8192 // (columns * word), 32)
+        shares = min(cdiv(work, 64), cdiv(2048, cdiv(width, columns) * outer))
         options = {"num_warps": 8 if finish else 1, "num_stages": 1}
     else:
         columns, rows, shares, options = min(power_of_two(width), 2048), 32, cdiv(work, 1024), {}
@@ -88,11 +88,13 @@ def segment_sum(
         low = share * length
         high = low + length
         block = find_block(ends_ptr, tl.zeros((), tl.int64), blocks, low, rows, COUNTS)
-        feed, start = block * COUNTS, block_start(ends_ptr, block, rows)
-        while (feed < n) & (start + feed < (low if FINISH else high)):
+        last_block = block if FINISH else find_block(ends_ptr, block, blocks, high - 1, rows, COUNTS)
+        start = block_start(ends_ptr, block, rows)
+        for index in range(block * COUNTS, tl.minimum((last_block + 1) * COUNTS, n)):
+            feed = tl.cast(index, tl.int64)
             end = tl.minimum(start + count_at(counts_ptr, counts_stride, feed, rows), rows)
             feed_at = out_at + offset(feed, out_row_stride, ALIGN)
-            if end + feed >= low:
+            if (end + feed >= low) & (start + feed < (low if FINISH else high)):
                 if FINISH:
                     if end + feed < high:
                         opened = shares + (start + feed) // length
@@ -113,4 +115,4 @@ def segment_sum(
                         tl.store(partial_ptr + closing_at, narrow(total, PARTIAL), columns)
                     else:
                         tl.store(out_ptr + feed_at, narrow(total, FLOAT), columns)
-            feed, start = feed + 1, end
+            start = end

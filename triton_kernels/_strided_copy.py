@@ -184,6 +184,13 @@ def _outer_axis(
     return rest, x_at, y_at, borrow
 
 
+@triton.jit
+def _flat(tile: tl.tensor, FLAT: tl.constexpr) -> tl.tensor:
+    if FLAT:
+        tile = tl.reshape(tile, (tile.numel,))
+    return tile
+
+
 @triton.autotune(TILINGS, **fitting(_fit))
 @unspecialised
 def strided_copy(
@@ -209,6 +216,9 @@ def strided_copy(
     """
     BOX: tl.constexpr = TARGET == "ascend"
     SPLIT0: tl.constexpr = BOX or REALIGN
+    # Triton 3.6 lays threads along the outermost axis of a tile that has no unit stride; a flat tile keeps our order.
+    X_FLAT: tl.constexpr = (x0 is not None and x1 is not None) and not BOX
+    Y_FLAT: tl.constexpr = (y0 is not None and y1 is not None) and not BOX
     first, last = own_tiles(tiles, BOX)
     for tile in range(first, last):
         rest, number0 = peel(as_index(tile, WIDE), tiles0)
@@ -253,4 +263,7 @@ def strided_copy(
                         count = tl.where(mask, end - begin, 0).to(tl.int32)
                         move_runs(x_ptr + x_at, y_ptr + y_at, count, BLOCK1 * BLOCK2, BLOCK0)
                     else:
-                        store(y_ptr, y_at, load(x_ptr, x_at, mask, X_SIGN), mask, Y_SIGN)
+                        words = load(x_ptr, _flat(x_at, X_FLAT), _flat(mask, X_FLAT), X_SIGN)
+                        if X_FLAT != Y_FLAT:
+                            words = tl.reshape(words, _flat(y_at, Y_FLAT).shape)
+                        store(y_ptr, _flat(y_at, Y_FLAT), words, _flat(mask, Y_FLAT), Y_SIGN)

@@ -122,13 +122,11 @@ def signed(words: tl.tensor, at: tl.tensor, SIGN: tl.constexpr) -> tl.tensor:
         words = tl.zeros_like(words) - words
     elif SIGN != "":
         BITS: tl.constexpr = words.dtype.primitive_bitwidth
-        flipped = words ^ tl.full((), -(1 << (BITS - 1)), words.dtype)
         if SIGN == "both":
-            words = flipped
-        elif SIGN == "real":
-            words = tl.where((at & 1) == 0, flipped, words)
+            words ^= tl.full((), -(1 << (BITS - 1)), words.dtype)
         else:
-            words = tl.where((at & 1) == 0, words, flipped)
+            # Shifted to the top, the offset's parity is the bit to flip. Ascend cannot select 64-bit words.
+            words ^= (at + (1 if SIGN == "real" else 0)).to(words.dtype) << (BITS - 1)
     return words
 
 

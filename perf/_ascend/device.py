@@ -54,12 +54,13 @@ def emulated(on_run: Callable[[Run], None]) -> Iterator[None]:
             "emulating Ascend needs triton-ascend in place of triton, and LLVM 19's tools "
             f"(apt-get install {build.PACKAGES}); see docs/ascend.md"
         )
+    from triton.backends.ascend.compiler import _parse_linalg_metadata as read_metadata
+
     compiler = backends["ascend"].compiler
     add_stages = compiler.add_stages
 
     def with_host_binary(self: Any, stages: dict[str, Any], options: Any) -> None:
         add_stages(self, stages, options)
-        read_metadata = add_stages.__globals__["_parse_linalg_metadata"]
         stages["npubin"] = lambda linalg, metadata: build.kernel_library(read_metadata(linalg, metadata)[0])
 
     # A target of its own keeps host binaries apart from a real device's in Triton's cache.

@@ -9,6 +9,9 @@ from pathlib import Path
 
 from tilemove.perf._ascend.device import ARCH
 
+SWITCHES = ("auto-multi-buffer", "auto-bind-sub-block", "hfusion-compile", "hivm-compile", "triton-kernel-compile")
+INNERMOST_LOOP = r"^( *)(?:%\S+ = )?scf\.for (%\w+) = .*\n((?:\1 (?!.*scf\.for).*\n)*)\1}"
+
 
 class Rejected(RuntimeError):
     pass
@@ -20,10 +23,9 @@ def planned(linalg):
     compiler = Path(importlib.util.find_spec("ascendnpuir").origin).parent / "bin" / "bishengir-compile"
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "kernel.mlir").write_text(re.sub(r', mix_mode = "\w+"', "", linalg))
-        switches = ("auto-multi-buffer", "auto-bind-sub-block", "hfusion-compile", "hivm-compile", "triton-kernel-compile")
         done = subprocess.run(
             [compiler, "kernel.mlir", f"--target={ARCH}", "--save-temps=.", "-o", "kernel"]
-            + [f"--enable-{switch}=true" for switch in switches],
+            + [f"--enable-{switch}=true" for switch in SWITCHES],
             cwd=folder, capture_output=True, text=True, timeout=300,
         )
         # The last step needs CANN and always fails, so the saved module is the sign of success.
@@ -47,8 +49,7 @@ def divides_in_floating_point(hivm):
 
 def element_loops(hivm):
     """The bodies of the innermost loops that go through a tile one element at a time."""
-    loops = re.findall(r"^( *)\S[^\n]*?scf\.for (%\w+) = [^\n]*\n((?:\1 (?![^\n]*scf\.for)[^\n]*\n)*)\1}", hivm, re.MULTILINE)
-    loops += re.findall(r"^( *)scf\.for (%\w+) = [^\n]*\n((?:\1 (?![^\n]*scf\.for)[^\n]*\n)*)\1}", hivm, re.MULTILINE)
+    loops = re.findall(INNERMOST_LOOP, hivm, re.MULTILINE)
     return [body for _, index, body in loops if re.search(rf"memref\.(load|store) .*\[.*{index}\b.*\].*<ub>", body)]
 
 

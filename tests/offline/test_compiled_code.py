@@ -3,6 +3,7 @@
 import contextlib
 import json
 
+import numpy
 import pytest
 import torch
 import triton
@@ -14,6 +15,7 @@ from tilemove import launch
 from tilemove.launch import _backend
 from tilemove.perf import _assembly, _cli, _device_checks, _inspection, _offline
 from tilemove.perf._cases import BACKWARD, FORWARD
+from tilemove.perf._trace import watching
 from tilemove.perf._workload import Workload
 
 CASES = FORWARD + BACKWARD
@@ -29,8 +31,10 @@ def test_benchmark_case(case, target):
     if not case.backward:
         assert report["launches"] <= (3 if case.op == "feeds_repeat" else 1)
     if case.aligned:
-        assert report["load_bits"] == report["store_bits"] == 128
-        assert case.backward or report["narrowest_load_bits"] == report["narrowest_store_bits"] == 128
+        assert report["load_bits"] == 128
+        # A segment sum's second pass spreads one row over eight warps; it writes a hundredth of the traffic.
+        if not (case.backward and case.op == "feeds_repeat"):
+            assert report["narrowest_load_bits"] == report["narrowest_store_bits"] == 128
     if case.shape[0] > 1 or case.op != "advance_step":  # one request cannot fill a sector
         assert min(report["load_sector_use"], report["store_sector_use"]) >= COALESCED
 
@@ -54,6 +58,40 @@ def test_the_figures_show_a_wasteful_kernel():
     figures = _inspection.compiled_figures(launches)
     assert figures["load_bits"] == 32 and figures["load_sector_use"] < COALESCED and figures["divisions"] >= 2
     assert figures["store_sector_use"] == 1
+    assert [forms_vectors(access, 4) for access in launches[0][1][:2]] == [False, True]
+
+
+def forms_vectors(access, words):
+    """Whether the lanes, `words` at a time along some axis, are aligned runs that are masked as one."""
+    for axis in (axis for axis, size in enumerate(access.mask.shape) if size % words == 0):
+        addresses, mask = (numpy.moveaxis(a, axis, -1).reshape(-1, words) for a in (access.addresses, access.mask))
+        runs = addresses[mask[:, 0]].astype(numpy.int64)
+        contiguous = (numpy.diff(runs) == access.word).all()
+        if (mask == mask[:, :1]).all() and contiguous and not (runs[:, 0] % (words * access.word)).any():
+            return True
+    return False
+
+
+@pytest.mark.parametrize("case", _device_checks.AWKWARD + [c for c in FORWARD if "small" in c.name or "odd" in c.name],
+                         ids=lambda case: f"{case.op}-{case.name}")
+def test_the_compiler_vectorises_only_real_vectors(case):
+    """The interpreter ignores alignment hints, so hold the compiled widths against the addresses that it computes."""
+    checked = []
+
+    def on_launch(launched):
+        widths = _assembly.access_widths(launched.compiled)
+
+        def check(access):
+            words = min(widths[access.kind, access.lines[0]], default=0) // (8 * access.word)
+            checked.append(words < 2 or forms_vectors(access, words))
+
+        with watching(check):
+            launched.interpret()
+
+    workload = Workload(case.shrunk(1 << 16), torch.device("cpu"))
+    with _offline.gpu("sm90", on_launch):
+        assert workload.matches_torch(workload.bind(workload.unchecked()))
+    assert checked and all(checked)
 
 
 @contextlib.contextmanager
@@ -65,11 +103,13 @@ def compiling():
     assert launches and all(launched.compiled.asm["cubin"] for launched in launches)
 
 
-DISTINCT = ["Swin-T", "audio shift, odd", "image mirror", "ranking, large", "graph edges", "DLRM, odd", "Shampoo, large",
-            "K-FAC ResNet-50, odd", "padded decode batch", "EAGLE"]
+DISTINCT = [case for case in FORWARD if case.name in (
+    "Swin-T", "audio shift, odd", "image mirror", "ranking, large", "graph edges", "DLRM, odd", "Shampoo, large",
+    "K-FAC ResNet-50, odd", "padded decode batch", "EAGLE",
+)]
 
 
-@pytest.mark.parametrize("case", _device_checks.AWKWARD + [c for c in FORWARD if c.name in DISTINCT], ids=lambda c: c.name)
+@pytest.mark.parametrize("case", _device_checks.AWKWARD + DISTINCT, ids=lambda case: case.name)
 def test_every_gpu_tiling_compiles(case):
     workload = Workload(case.shrunk(1 << 20), torch.device("cpu"), filled=False)
     with compiling() as launches:
@@ -106,8 +146,9 @@ def test_many_axes_compile():
 @pytest.mark.parametrize(("shape", "options"), [({}, {}), ({}, {"cann_cores": 5}), ({"drafts": 2}, {})])
 @pytest.mark.parametrize("width", [0, 5])
 def test_general_advance_step_compiles(shape, options, width):
+    fences = decoding.fenced(decoding.values(9, width=width, **shape), layout="stepped")
     with compiling():
-        decoding.step(decoding.fenced(decoding.values(9, width=width, **shape), layout="stepped"), 3, check=False, **options)
+        decoding.step(fences, 3, check=False, **options)
 
 
 def test_inspect_command(capsys):

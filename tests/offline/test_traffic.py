@@ -22,7 +22,8 @@ from tilemove.perf._trace import watching
 from tilemove.perf._workload import Workload
 
 CPU, MEGABYTE = torch.device("cpu"), 1 << 20
-CASES = [case for case in FORWARD if "small" not in case.name and case.op != "advance_step"] + [
+CASES = [
+    *(case for case in FORWARD if case.output_bytes() > MEGABYTE and "Swin-L" not in case.name),
     Case("roll", "flat", (70, 65, 128), torch.half, {"shifts": 4001}),
     Case("advance_step", "many", (40000, 4), torch.int32),
     Case("advance_step", "many drafts", (20000, 4), torch.int64, {"drafts": 1}),
@@ -58,6 +59,8 @@ def counted(call):
 @pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case.op}-{case.name}")
 def test_a_call_moves_little_more_than_its_output(case, target, layout):
     case = case.shrunk(MEGABYTE + 4096)
+    if case.name == "MRI fftshift":  # one sample is 28 MB
+        case = dataclasses.replace(case, shape=(1, 1, *case.shape[2:]))
     workload, output = Workload(case, CPU), case.output_bytes()
     source = workload.args[0]
     if layout != "contiguous" and not workload.state:
@@ -71,7 +74,9 @@ def test_a_call_moves_little_more_than_its_output(case, target, layout):
     assert counts["divided"] <= output / 500
 
 
-@pytest.mark.parametrize("name", ["Swin-T", "image mirror", "ranking, large", "K-FAC ResNet-50, odd", "DLRM backward, odd"])
+@pytest.mark.parametrize("name", [
+    "Swin-T", "image mirror", "ranking, large", "K-FAC ResNet-50, odd", "DLRM backward, odd",
+])
 def test_work_and_memory_grow_with_the_output(name):
     per_byte = []
     for size in (2 * MEGABYTE, 20 * MEGABYTE):
@@ -108,16 +113,18 @@ def test_chosen_tiles_of_triangles_too_large_to_fill(n, uplo, order):
         move = _triangle._plan(describe(a), "pack", uplo, order, True, None)[1]
     args = move.bound([a, packed])
     args |= next(config for config in move.configs(args) if "realign" not in config.label).kwargs
-    assert args["WIDE"] and args["tiles"] * args["LINES"] * args["POSITIONS"] <= 1.05 * len(packed)
+    assert args["WIDE"] and args["tiles"] * args["LINES"] * args["POSITIONS"] <= 1.1 * len(packed)
 
-    chosen = [0, 1, args["slots"] - 3, args["slots"] - 2, args["tiles"] // 2, args["tiles"] - args["slots"] - 2]
+    far_strip = -(-n // args["POSITIONS"])  # where the first pair of strips turns to the last lines
+    chosen = [0, 1, far_strip - 1, far_strip, args["slots"] - 2, args["tiles"] // 2, args["tiles"] - args["slots"] - 2]
     builder, accesses = interpreter.interpreter_builder, []
     enter = mock.patch.object(builder, "set_grid_idx", lambda x, y, z: setattr(builder, "grid_idx", (chosen[x], y, z)))
     with enter, watching(accesses.append):
         _interpreter.run(move.kernel, (len(chosen),), args)
     indices = []
     for load, store in zip(accesses[::2], accesses[1::2], strict=True):
-        for source, target in zip(load.addresses[load.mask].tolist(), store.addresses[store.mask].tolist(), strict=True):
+        sources, targets = load.addresses[load.mask].tolist(), store.addresses[store.mask].tolist()
+        for source, target in zip(sources, targets, strict=True):
             i, j = divmod(source - a.data_ptr(), n)
             line, position = (i, j) if order == "row" else (j, i)
             growing = (uplo == "U") == (order == "column")

@@ -52,9 +52,9 @@ def test_results_are_kept_by_bucket_width_and_alignment(gpu):
     gpu.executing = False
     roll()
     runs = []
-    for change in ({"rows": 977}, {"rows": 9000}, {"columns": 1023}, {"columns": 1023, "dtype": torch.half, "rows": 600}):
+    for change in ((977, 1024), (9000, 1024), (300, 1023), (600, 1023, torch.half)):
         gpu.timed = 0
-        roll(**change)
+        roll(*change)
         runs.append(gpu.timed > 0)
     assert runs == [False, True, True, True]
 
@@ -73,7 +73,7 @@ def test_a_stored_result_of_format_1_is_read(gpu):
     assert _winners.recall(entry["key"]) == "gpu-16384B-8w"
 
 
-@pytest.mark.parametrize("damage", [b"", b'{"version": 1, "til', b"\xff\xfe\x00", b"[]", b'{"version": 1, "tiling": 7}'])
+@pytest.mark.parametrize("damage", [b"", b'{"vers', b"\xff\xfe\x00", b"[]", b'{"version": 1, "tiling": 7}'])
 def test_a_damaged_result_costs_one_retune(gpu, damage):
     gpu.executing = False
     roll()
@@ -111,9 +111,9 @@ def test_tritons_own_cache_may_be_damaged_or_unwritable(tmp_path):
         return "Triton's cache is unusable" in done.stderr
 
     assert not run(tmp_path)
-    for file in tmp_path.rglob("*.json"):
-        file.write_text("{")
-    assert run(tmp_path) and run(file)
+    (metadata,) = tmp_path.rglob("strided_copy.json")
+    metadata.write_text("{")
+    assert run(tmp_path) and run(metadata)  # a file is a folder that even root cannot write to
 
 
 def test_eight_writers_at_once_leave_a_whole_result(gpu):
@@ -166,7 +166,8 @@ def test_the_tune_command_warms_the_cache(gpu, capsys):
 
 
 def test_a_captured_step_neither_tunes_nor_waits_and_replays_with_new_values(gpu):
-    fences, feeds, counts = decoding.fenced(decoding.values(5, 4)), torch.randn(300, 1024), torch.ones(300, dtype=torch.int64)
+    fences = decoding.fenced(decoding.values(5, 4))
+    feeds, counts = torch.randn(300, 1024), torch.ones(300, dtype=torch.int64)
     tensors = {name: fence.tensor for name, fence in fences.items()}
     gpu.executing, gpu.api.capturing = False, True
     decoding.step(fences, check=False)

@@ -112,7 +112,8 @@ def test_the_default_checks_only_where_that_needs_no_wait():
         return launch.feeds_repeat(tensor([7, 8]), tensor([-1, 2]), 3)
 
     if device().type == "cpu":
-        pytest.raises(ValueError, call)
+        with pytest.raises(ValueError, match="negative"):
+            call()
     else:
         assert call().tolist() == [8, 8, 0]
 

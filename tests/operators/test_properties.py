@@ -72,7 +72,7 @@ def test_strided_slice(data, shape):
     axes = data.draw(st.permutations(range(len(shape))))[:data.draw(st.integers(0, len(shape)))]
     steps = [data.draw(st.sampled_from([1, -1, 2, -2, 3, -7])) for _ in axes]
     bounds = [(data.draw(st.integers(-9, 2)), data.draw(st.integers(-2, 600))) for _ in axes]
-    bounds = [(low, high) if step > 0 else (-low - 1, -high - 1) for (low, high), step in zip(bounds, steps, strict=True)]
+    bounds = [(low, high) if step > 0 else (~low, ~high) for (low, high), step in zip(bounds, steps, strict=True)]
     starts, ends = [start for start, _ in bounds], [end for _, end in bounds]
     check_named(data, _strided_copy, "strided_slice", shape, starts=starts, ends=ends, axes=axes, steps=steps)
 

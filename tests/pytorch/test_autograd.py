@@ -48,7 +48,8 @@ def test_vmap_over_counts(shared):
     got = torch.vmap(lambda f, c: launch.feeds_repeat(f, c, 6), (None if shared else 0, 0))(
         feeds[0] if shared else feeds, tensor(counts)
     )
-    assert torch.equal(got, torch.stack([oracles.feeds_repeat(feeds[0 if shared else k], counts[k], 6) for k in (0, 1)]))
+    want = [oracles.feeds_repeat(feeds[0 if shared else k], counts[k], 6) for k in (0, 1)]
+    assert torch.equal(got, torch.stack(want))
 
 
 def test_vmap_does_not_take_the_batch_for_a_matrix_axis():

@@ -25,8 +25,8 @@ CASES = [
     (lambda x: launch.roll(x, 1, 1), lambda x: x.roll(1, 1), (1, 3), {0}),  # rank 1 holds nothing
     (*pair("slice_v3", (0, 1, 0), (5, 2, -1)), (5, 4, 3), {0, 2}),
     (*pair("strided_slice", [-1], [-9], [1], [-2]), (3, 5), {0}),
-    (lambda x: launch.feeds_repeat(x, torch.tensor(COUNTS), 9), lambda x: oracles.feeds_repeat(x, COUNTS, 9), (5, 3), {1}),
-    (lambda x: launch.feeds_repeat(x, torch.tensor(COUNTS)), lambda x: oracles.feeds_repeat(x, COUNTS), (5, 3), {1}),
+    (*pair("feeds_repeat", torch.tensor(COUNTS), 9), (5, 3), {1}),
+    (*pair("feeds_repeat", torch.tensor(COUNTS)), (5, 3), {1}),
     (*pair("trttp", "L"), (3, 5, 5), {0}),
     (*pair("tpttr", "U", symmetric=True), (3, 15), {0}),
 ]

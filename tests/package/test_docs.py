@@ -1,0 +1,36 @@
+import doctest
+import re
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+from tests.support import device
+from tilemove import launch
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/reference.md", "docs/pytorch.md"])
+def test_examples_in_the_manual(page):
+    text = (ROOT / page).read_text().replace("```", "")
+    with device():
+        result = doctest.DocTestRunner().run(doctest.DocTestParser().get_doctest(text, {}, page, page, 0))
+    assert result.attempted and not result.failed
+
+
+@pytest.mark.parametrize("name", launch.__all__)
+def test_each_launcher_is_documented_with_a_working_example(name):
+    function = getattr(launch, name)
+    assert name in (ROOT / "docs/reference.md").read_text()
+    (example,) = doctest.DocTestFinder().find(function, globs=dict(vars(sys.modules[function.__module__])))
+    with torch.device(device()):
+        result = doctest.DocTestRunner().run(example)
+    assert result.attempted and not result.failed
+
+
+def test_links_lead_somewhere():
+    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    links = [page.parent / link for page in pages for link in re.findall(r"]\(([^)#:]+)[#)]", page.read_text())]
+    assert links and [link for link in links if not link.exists()] == []
