@@ -60,7 +60,7 @@ def dispatch(op: Any, *args: Any, out: torch.Tensor | None = None) -> torch.Tens
         name = "out" if out.requires_grad else "the input"
         raise GradientIntoOutError(
             f"out= does not support automatic differentiation, but {name} requires grad; "
-            "leave out= away, or call under torch.no_grad()"
+            "call without out=, or under torch.no_grad()"
         )
     admit_sharded(args)
     if _is_transformed():

@@ -20,7 +20,10 @@ from tilemove.launch._layout import (
     widened,
     word_axes,
 )
-from tilemove.triton_kernels._strided_copy import ARGUMENT_AXES, strided_copy
+from tilemove.triton_kernels._strided_copy import ARGUMENT_AXES, TILE_AXES, strided_copy
+
+# Axes that hold fewer bytes than this would leave most of a tile idle.
+SMALL_TILE = 2048
 
 
 def plan_copy(
@@ -48,10 +51,8 @@ def plan_copy(
             x_offset, y_offset = x_offset // factor, y_offset // factor
     axes = list(axes) or [Axis(1, 1, 1)]
     carry = flat_shift != 0 and len(axes) > 1
-    if backend.target != "ascend" and not carry:
-        # A transposing tile must span the axis along which x is read too.
-        nearest = min(range(len(axes)), key=lambda k: abs(axes[k].x) or math.inf)
-        axes.insert(min(nearest, 1), axes.pop(nearest))
+    if not carry:  # a borrow passes from each axis to the next, so a flat roll keeps their order
+        _order_for_tiles(axes, word, transposing=backend.target != "ascend")
 
     args = _axis_arguments(axes, carry) | {
         "x_offset": x_offset, "y_offset": y_offset, "CARRY": carry, "X_SIGN": x.sign, "Y_SIGN": y.sign,
@@ -61,6 +62,16 @@ def plan_copy(
         for side, layout, offset in (("x", x, x_offset), ("y", y, y_offset)):
             args |= _alignment_arguments(axes, side, word, layout.phase, offset, carry)
     return Launch(backend, strided_copy, (word, word), args, size_class(elements * y.dtype.itemsize))
+
+
+def _order_for_tiles(axes: list[Axis], word: int, transposing: bool) -> None:
+    """Move the axes that a tile should span to the front."""
+    if transposing:
+        nearest_in_x = min(range(len(axes)), key=lambda k: abs(axes[k].x) or math.inf)
+        axes.insert(min(nearest_in_x, 1), axes.pop(nearest_in_x))
+    if len(axes) > TILE_AXES and math.prod(axis.size for axis in axes[:TILE_AXES]) * word < SMALL_TILE:
+        longest = max(range(TILE_AXES - 1, len(axes)), key=lambda k: axes[k].size)
+        axes.insert(TILE_AXES - 1, axes.pop(longest))
 
 
 def _with_digits(axes: Sequence[Axis], shift: int) -> list[Axis]:

@@ -23,18 +23,18 @@ FLAGGEMS = {"roll": "roll", "feeds_repeat": "repeat_interleave_self_tensor"}
 def _peer(name: str, workload: Workload) -> Iterator[Callable[..., Any] | None]:
     """The peer's function, or None where it has none."""
     if name == "eager":
-        yield workload.eager()
+        yield workload.eager
     elif name == "compile":
         from torch._functorch import config
 
         torch.compiler.reset()
         with config.patch(donated_buffer=False):  # a backward pass runs many times here
-            yield torch.compile(workload.eager(), dynamic=False)
+            yield torch.compile(workload.eager, dynamic=False)
     elif workload.case.op in FLAGGEMS and importlib.util.find_spec("flag_gems"):
         import flag_gems
 
         with flag_gems.use_gems():
-            yield workload.eager() if hasattr(flag_gems, FLAGGEMS[workload.case.op]) else None
+            yield workload.eager if hasattr(flag_gems, FLAGGEMS[workload.case.op]) else None
     else:
         yield None
 

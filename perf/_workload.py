@@ -30,6 +30,7 @@ class Workload:
             return self.ours(check=False) if self.state else self.ours()
         return self.ours(check=False, output_size=self.keywords.get("output_size") or int(self.args[1].sum()))
 
+    @functools.cached_property
     def eager(self) -> Callable[..., Any]:
         return _eager.equivalent(self.case.op, self.args, self.keywords)
 
@@ -60,7 +61,7 @@ class Workload:
         """Whether `call` gives torch's result, bit for bit."""
         # torch would add half-precision gradients in half precision.
         wide = torch.promote_types(self.case.dtype, torch.float32) if self.case.backward else None
-        pairs = zip(self.results(call), self.results(self.bind(self.eager(), wide)), strict=True)
+        pairs = zip(self.results(call), self.results(self.bind(self.eager, wide)), strict=True)
         return all(same_bits(got, want.to(got.dtype) if wide else want) for got, want in pairs)
 
 

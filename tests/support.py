@@ -22,7 +22,7 @@ HOME = _backend.default_device()
 
 def device():
     """Where the tensors of the running test belong."""
-    return torch.device("cpu") if _backend.for_device(HOME).interpreted else HOME
+    return HOME if _backend.for_device(HOME).api is torch.get_device_module(HOME) else torch.device("cpu")
 
 
 def tensor(values, **options):

@@ -56,7 +56,8 @@ def _fit(tiling: Tiling, args: Arguments) -> dict[str, Any] | None:
     runs = args["x0"] is None and args["y0"] is None
     plain = not args["X_SIGN"] and not args["Y_SIGN"]
     aligned = min(args["X_ALIGN"], args["Y_ALIGN"]) * word == 16
-    if tiling.realign and (aligned or not (runs and plain and args["x_ptr"]) or sizes[0] * word < SHORTEST_RUN):
+    run_bytes = sizes[0] * word // (1 if args["shift0"] is None else 2)
+    if tiling.realign and (aligned or not (runs and plain and args["x_ptr"]) or run_bytes < SHORTEST_RUN):
         return None
 
     shared = [0]

@@ -88,6 +88,13 @@ def test_work_and_memory_grow_with_the_output(name):
     assert all(large <= 1.1 * small for small, large in zip(*per_byte, strict=True))
 
 
+def test_short_inner_axes_still_fill_a_tile():
+    x, accesses = torch.randn(4000, 3, 3, 3), []
+    with on("gpu"), watching(accesses.append):
+        assert torch.equal(launch.roll(x, (1, 1, 1), (1, 2, 3)), x.roll((1, 1, 1), (1, 2, 3)))
+    assert sum(access.mask.size for access in accesses) <= 2 * sum(access.mask.sum() for access in accesses)
+
+
 def test_the_other_triangle_is_never_read():
     a = torch.zeros(300, 300)
     for target, order in (("interpreter", "column"), ("gpu", "column"), ("gpu", "row")):

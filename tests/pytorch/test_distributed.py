@@ -2,6 +2,7 @@
 
 import datetime
 
+import pytest
 import torch
 import torch.distributed as dist
 from torch.distributed.device_mesh import init_device_mesh
@@ -9,6 +10,7 @@ from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distrib
 from torch.distributed.tensor.debug import CommDebugMode
 
 from tests import decoding, oracles
+from tests.support import HOME
 from tilemove import launch
 
 COUNTS = [2, 0, 1, 3, 1]
@@ -79,6 +81,7 @@ def rank_main(rank, folder):
     dist.destroy_process_group()
 
 
+@pytest.mark.skipif(HOME.type == "npu", reason="gloo takes CPU tensors, which Triton-Ascend cannot run")
 def test_two_gloo_processes(tmp_path, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
