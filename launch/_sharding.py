@@ -57,7 +57,7 @@ def _run_linear(cls: type, op: Any, types: Any, args: Sequence[Any], kwargs: Any
     # Other kinds of shard interleave with a plain one, so they are gathered together.
     plain = all(type(p) is Shard or p.is_partial() or p.is_replicate() for p in x.placements)
     placements = [placement if plain and can_stay(placement) else Replicate() for placement in x.placements]
-    result = op(_local(x.redistribute(placements=placements).to_local()), *others)
+    result = op(_local(x.detach().redistribute(placements=placements).to_local()), *others)
     sharded = [placement.dim for placement in placements if isinstance(placement, Shard)]
     shape = torch.Size(x.shape[dim] if dim in sharded else size for dim, size in enumerate(result.shape))
     strides = torch._prims_common.make_contiguous_strides_for(shape)

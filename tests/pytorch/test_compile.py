@@ -89,6 +89,7 @@ def test_export_with_a_dynamic_batch(strict):
     assert torch.equal(program.module()(x, counts), reference(x, counts))
 
 
+@torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True)  # older torch needs telling
 def test_a_size_that_depends_on_the_counts_can_be_rolled_and_reversed():
     def function(x, counts):
         spread = launch.roll(launch.feeds_repeat(x, counts), 1, 0)
