@@ -52,12 +52,15 @@ def _run_linear(cls: type, op: Any, types: Any, args: Sequence[Any], kwargs: Any
     def can_stay(placement: Any) -> bool:
         if type(placement) is Shard:
             return placement.dim not in moved
-        return placement.is_partial() and placement.reduce_op in ("sum", "avg")  # the operators are linear
+        return not placement.is_partial() or placement.reduce_op in ("sum", "avg")  # the operators are linear
 
     # Other kinds of shard interleave with a plain one, so they are gathered together.
     plain = all(type(p) is Shard or p.is_partial() or p.is_replicate() for p in x.placements)
-    placements = [placement if plain and can_stay(placement) else Replicate() for placement in x.placements]
-    result = op(_local(x.detach().redistribute(placements=placements).to_local()), *others)
+    if not plain or not all(map(can_stay, x.placements)):
+        kept = [p if plain and p.is_shard() and can_stay(p) else Replicate() for p in x.placements]
+        x = x.detach().redistribute(placements=kept)
+    placements = x.placements
+    result = op(_local(x._local_tensor), *others)
     sharded = [placement.dim for placement in placements if isinstance(placement, Shard)]
     shape = torch.Size(x.shape[dim] if dim in sharded else size for dim, size in enumerate(result.shape))
     strides = torch._prims_common.make_contiguous_strides_for(shape)

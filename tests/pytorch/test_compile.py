@@ -90,15 +90,18 @@ def test_export_with_a_dynamic_batch(strict):
 
 
 @torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True)  # older torch needs telling
-def test_a_size_that_depends_on_the_counts_can_be_rolled_and_reversed():
+@pytest.mark.parametrize("axis", [
+    1, pytest.param(0, marks=pytest.mark.skipif(torch.__version__ < "2.8", reason="torch 2.7 cannot slice that axis")),
+])
+def test_a_size_that_depends_on_the_counts_can_be_rolled_and_reversed(axis):
     def function(x, counts):
         spread = launch.roll(launch.feeds_repeat(x, counts), 1, 0)
-        return launch.strided_slice(spread, [-1, -1], [-(2**40)] * 2, [0, 1], [-1, -1])
+        return launch.strided_slice(spread, -1, -(2**40), axis, -1)
 
     compiled = torch.compile(function, backend="aot_eager", fullgraph=True, dynamic=True)
     for counts in (tensor([2, 0, 1]), tensor([4, 4, 1])):
         x = floats(3, 4)
-        assert torch.equal(compiled(x, counts), x.repeat_interleave(counts, 0).roll(1, 0).flip(0, 1))
+        assert torch.equal(compiled(x, counts), x.repeat_interleave(counts, 0).roll(1, 0).flip(axis))
 
 
 @pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
