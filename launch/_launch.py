@@ -16,6 +16,7 @@ from triton.runtime import Autotuner
 
 from tilemove.launch import _winners
 from tilemove.launch._backend import Backend
+from tilemove.triton_kernels._tuning import MOST_TIMED
 
 WORDS = {1: tl.int8, 2: tl.int16, 4: tl.int32, 8: tl.int64}
 # Since Triton 3.3 a compiled kernel is called with its compile-time arguments too; that release dropped this class.
@@ -74,9 +75,9 @@ class Launch:
         }
         return pointers | self.args
 
-    def configs(self, args: dict[str, Any]) -> list[Any]:
+    def configs(self, args: dict[str, Any], most: int = MOST_TIMED) -> list[Any]:
         """The configs that suit this call, the default first."""
-        return self.tuner.early_config_prune(self.tuner.configs, args) if self.tuner else []
+        return self.tuner.early_config_prune(self.tuner.configs, args, most) if self.tuner else []
 
     def grid(self, args: dict[str, Any]) -> tuple[int]:
         """Ascend's programs, and a serial one, loop over tiles; any other program takes one."""
@@ -86,7 +87,8 @@ class Launch:
         return (1 if self._serial else min(tiles, most),)
 
     def _first_call(self, args: dict[str, Any]) -> None:
-        configs = self.configs(args)
+        tuning = self.bucket and not self.backend.interpreted and os.environ.get("TILEMOVE_AUTOTUNE") != "0"
+        configs = self.configs(args, MOST_TIMED if tuning else 1)
         if self.backend.interpreted:
             from tilemove.launch import _interpreter
 
@@ -95,7 +97,7 @@ class Launch:
             return
 
         config, settled = configs[0] if configs else None, True
-        if len(configs) > 1 and self.bucket and os.environ.get("TILEMOVE_AUTOTUNE") != "0":
+        if len(configs) > 1:
             key = self._tuning_key(args, configs)
             label = _winners.recall(key)
             if winner := next((candidate for candidate in configs if candidate.label == label), None):

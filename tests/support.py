@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+from unittest import mock
 
 import pytest
 import torch
@@ -9,6 +10,7 @@ import torch
 from tilemove.launch import _backend, _interpreter
 from tilemove.perf._device_checks import preferring
 from tilemove.perf._trace import watching
+from tilemove.triton_kernels import _feeds_repeat
 
 POISON, GUARD = 0xA5, 64
 DTYPES = [
@@ -52,7 +54,9 @@ def forced_tiling(tiling):
     if backend.target != tiling.target:
         programs = 5 if tiling.target == "ascend" else _backend.GRID_LIMITS[tiling.target]
         backend = _backend.Backend(tiling.target, "interpreter", programs, interpreted=True)
-    with preferring(tiling.label, backend):
+    # Ascend's shares are chosen for 40 or 48 cores, and each costs the interpreter a search.
+    shares = 2 * backend.programs if backend.interpreted else _feeds_repeat.ASCEND_SHARES
+    with preferring(tiling.label, backend), mock.patch.object(_feeds_repeat, "ASCEND_SHARES", shares):
         yield
 
 

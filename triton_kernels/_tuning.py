@@ -13,6 +13,8 @@ Arguments = Mapping[str, Any]
 BUFFER_BLOCK = 32
 # A GPU thread needs a register and an address for each access that is not vectorised.
 NARROW_LANES_PER_WARP = 32 * 16
+# Each config that a first call times must also be compiled.
+MOST_TIMED = 4
 
 
 class Tiling(triton.Config):
@@ -49,13 +51,15 @@ def fitting(fit: Callable[[Tiling, Arguments], dict[str, Any] | None]) -> dict[s
     The first config that remains is the default. The key is empty because the launcher keeps the winners.
     """
 
-    def prune(tilings: Sequence[Tiling], positional: Arguments, **named: Any) -> list[Fitted]:
+    def prune(tilings: Sequence[Tiling], positional: Arguments, most: int = MOST_TIMED, **named: Any) -> list[Fitted]:
         args = {**positional, **named}
         distinct: dict[tuple[Any, ...], Fitted] = {}
         for tiling in tilings:
             if tiling.target == args["TARGET"] and (values := fit(tiling, args)) is not None:
                 distinct.setdefault((tiling.num_warps, *values.values()), Fitted(tiling, values))
-        return list(distinct.values())[:4]  # bounds the time of a first call
+                if len(distinct) == most:
+                    break
+        return list(distinct.values())
 
     return {"key": [], "prune_configs_by": {"early_config_prune": prune}, "do_bench": _time_briefly}
 

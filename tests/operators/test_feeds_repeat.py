@@ -50,10 +50,12 @@ def test_rows_of_many_axes(tiling):
 
 
 @each_target(_feeds_repeat)
-@pytest.mark.parametrize("counts", [
-    [], [0] * 1500, [0] * 1200 + [3000] + [0] * 1200, [5] + [0] * 2400 + [5], [1] * 1024 + [2],
+@pytest.mark.parametrize("make", [
+    lambda block: [], lambda block: [0] * (block + 9), lambda block: [0] * (block + 9) + [3000] + [0] * block,
+    lambda block: [5] + [0] * (3 * block) + [5], lambda block: [1] * block + [2],
 ], ids=["none", "all zero", "one among zeros", "far apart", "past a block"])
-def test_skewed_counts(tiling, counts):
+def test_skewed_counts(tiling, make):
+    counts = make(_feeds_repeat.counts_per_block(tiling.target, 12))
     check(counts, (3,), sum(counts) + 7)
     check(counts, (3,), None)
 
