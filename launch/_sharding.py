@@ -1,7 +1,7 @@
 """DTensor rules. A call stays local on the axes that it does not move data along; other shards are gathered."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch.distributed.tensor import DTensor, Replicate, Shard
@@ -58,7 +58,7 @@ def _run_linear(cls: type, op: Any, types: Any, args: Sequence[Any], kwargs: Any
     plain = all(type(p) is Shard or p.is_partial() or p.is_replicate() for p in x.placements)
     if not plain or not all(map(can_stay, x.placements)):
         kept = [p if plain and p.is_shard() and can_stay(p) else Replicate() for p in x.placements]
-        x = x.detach().redistribute(placements=kept)
+        x = cast(DTensor, x.detach()).redistribute(placements=kept)  # autograd is above us, and torch 2.7 must be told
     placements = x.placements
     result = op(_local(x._local_tensor), *others)
     sharded = [placement.dim for placement in placements if isinstance(placement, Shard)]
