@@ -209,7 +209,7 @@ def _overhead_command(options: argparse.Namespace) -> int:
     """measure the launchers' own host time"""
     rows: list[list[Any]] = [["operator", "case", "host µs", "x torch.empty_like"]]
     for case in _selected(options, _cases.FORWARD):
-        ours, empty = _overhead.measure(case)
-        rows.append([case.op, case.name, f"{ours:.1f}", f"{ours / empty:.1f}"])
+        microseconds, ratio = _overhead.measure(case)
+        rows.append([case.op, case.name, f"{microseconds:.1f}", f"{ratio:.1f}"])
     print(f"Tensors on {_here()[0]}; the kernel launch is left out.\n\n{_results.columns(rows)}")
     return 0

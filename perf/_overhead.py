@@ -3,6 +3,7 @@
 import functools
 import timeit
 from collections.abc import Callable
+from statistics import median
 from typing import Any
 from unittest import mock
 
@@ -23,7 +24,7 @@ def _skip_the_launch(launch: Launch, args: dict[str, Any]) -> None:
 
 
 def measure(case: Case) -> tuple[float, float]:
-    """Microseconds for the launcher and for `torch.empty_like`: the best of rounds that alternate."""
+    """The launcher's microseconds, and their ratio to `torch.empty_like`'s: medians of rounds that alternate."""
     device = _backend.default_device()
     with _backend.forced(_backend.for_device(device)), mock.patch.object(Launch, "_first_call", _skip_the_launch):
         workload = Workload(case.shrunk(MOST_BYTES), device, filled=False)
@@ -31,5 +32,4 @@ def measure(case: Case) -> tuple[float, float]:
             workload.bind(workload.unchecked()), functools.partial(torch.empty_like, torch.empty(64, device=device)),
         ]
         rounds = [[timeit.timeit(call, number=CALLS) for call in calls] for _ in range(ROUNDS)]
-    ours, empty = (1e6 * min(times) / CALLS for times in zip(*rounds, strict=True))
-    return ours, empty
+    return 1e6 * median(ours for ours, _ in rounds) / CALLS, median(ours / empty for ours, empty in rounds)
