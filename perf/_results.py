@@ -40,7 +40,7 @@ def load(path: Path) -> Record:
     if not isinstance(results, dict) or results.get("format") != FORMAT:
         raise ValueError(f"{path} was not written by tilemove sweep or tilemove report")
     if results.get("version") != FORMAT_VERSION:
-        raise ValueError(f"{path} has format version {results.get('version')}; this release reads {FORMAT_VERSION}")
+        raise ValueError(f"{path} has format version {results.get('version')!r}; this release reads {FORMAT_VERSION}")
     if missing := [key for key in ("device", "interpreted", "checks", "cases") if key not in results]:
         raise ValueError(f"{path} lacks {', '.join(missing)}")
     return results
