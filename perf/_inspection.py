@@ -129,4 +129,4 @@ def _tile_bytes(launched: _offline.Launched) -> int:
     extents = ("BLOCK", "BLOCK0", "BLOCK1", "BLOCK2", "ROWS", "COLUMNS", "POSITIONS", "LINES", "MATRICES")
     lanes = math.prod(launched.source.constants.get(name, 1) for name in extents)
     pointer = next(name for name in launched.tensors() if name not in STEERING)
-    return lanes * launched.source.constants.get("TOKENS_HALVES", 1) * int(launched.source.signature[pointer][2:]) // 8
+    return lanes * launched.source.constants.get("TOKENS_HALVES", 1) * launched.word_bytes(pointer)

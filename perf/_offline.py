@@ -28,11 +28,13 @@ class Launched(NamedTuple):
     def tensors(self) -> dict[str, torch.Tensor]:
         return {name: value for name, value in self.args.items() if isinstance(value, torch.Tensor)}
 
+    def word_bytes(self, pointer: str) -> int:
+        return int(self.source.signature[pointer].removeprefix("*i")) // 8
+
     def interpret(self, programs: int | None = None) -> None:
         """Do in the interpreter what the compiled kernel would."""
         pointers = {
-            name: triton.reinterpret(tensor, WORDS[int(self.source.signature[name][2:]) // 8])
-            for name, tensor in self.tensors().items()
+            name: triton.reinterpret(tensor, WORDS[self.word_bytes(name)]) for name, tensor in self.tensors().items()
         }
         _interpreter.run(self.source.fn, (programs or self.programs,), self.args | pointers)
 
@@ -68,8 +70,8 @@ class Driver:
         names = [p.name for p in source.fn.params if TAKES_CONSTEXPRS or not p.is_constexpr]
 
         def launch(x: int, y: int, z: int, *rest: Any) -> None:
-            cache = getattr(source.fn, "device_caches", None)
-            kernels = cache[self.get_current_device()][0] if TAKES_CONSTEXPRS else source.fn.cache[str(self.target)]  # type: ignore[index]
+            device = self.get_current_device()
+            kernels = source.fn.device_caches[device][0] if TAKES_CONSTEXPRS else source.fn.cache[device]
             compiled = next(kernel for kernel in kernels.values() if kernel.src is source)
             values = [value.base if isinstance(value, triton.TensorWrapper) else value for value in rest[6:]]
             # The kernel outlives this driver in Triton's cache, so ask for the one in force.

@@ -52,6 +52,10 @@ def failures(results: Record) -> list[Record]:
     return [record for record in records if not record.get("correct") and not record.get("skipped")]
 
 
+def title(record: Record) -> str:
+    return ", ".join(record[key] for key in ("op", "case", "tiling") if key in record)
+
+
 def columns(rows: Sequence[Sequence[Any]]) -> str:
     """A Markdown table whose first row is the heading."""
     cells = [[str(cell) for cell in row] for row in rows]
@@ -84,10 +88,9 @@ def table(results: Record) -> str:
             ]
         rows.append([case["op"], case["case"], *cells])
     for record in [*results["checks"], *results["cases"]]:
-        title = ", ".join(record[key] for key in ("op", "case", "tiling") if key in record)
         problems = ["WRONG RESULT"] * (record.get("correct") is False) + [record.get("error")]
         problems += [f"{name}: {t['error']}" for name, t in record.get("timings", {}).items() if "error" in t]
-        notes += [f"{title}: {problem}" for problem in problems if problem]
+        notes += [f"{title(record)}: {problem}" for problem in problems if problem]
     for kind in ("checks", "cases"):
         if records := results[kind]:
             correct, skipped = (sum(bool(record.get(key)) for record in records) for key in ("correct", "skipped"))

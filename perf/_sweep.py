@@ -30,8 +30,7 @@ def run(
 
     def attempt(kind: str, total: int, record: Record, share: float, *job: object) -> None:
         if left(share) > 0:
-            title = ", ".join(record[key] for key in ("op", "case", "tiling") if key in record)
-            print(f"[{kind} {len(results[kind]) + 1}/{total}] {title}", file=sys.stderr, flush=True)
+            print(f"[{kind} {len(results[kind]) + 1}/{total}] {_results.title(record)}", file=sys.stderr, flush=True)
             record |= worker.run(*job, seconds=min(left(), seconds / 4, SECONDS_A_JOB))  # type: ignore[arg-type]
         if "correct" not in record and left(share) <= 0 and record.get("error", "stopped").startswith("stopped"):
             record["skipped"] = True
