@@ -11,7 +11,7 @@ import triton
 from triton.backends import backends as triton_backends
 from triton.runtime import JITFunction
 
-from tilemove.launch._installation import REINSTALL
+from tilemove.launch._installation import ascend_remedy
 from tilemove.triton_kernels._tiles import peel
 
 GRID_LIMITS = {"ascend": 65535, "gpu": (1 << 31) - 1, "interpreter": (1 << 31) - 1}
@@ -82,8 +82,8 @@ def _detect(device: torch.device) -> Backend:
 def _ascend(index: int) -> Backend:
     if "ascend" not in triton_backends:
         raise ValueError(
-            f"the tensors are on npu:{index}, but the installed Triton {triton.__version__} has no Ascend backend: "
-            f"run `{REINSTALL}`"
+            f"the tensors are on npu:{index}, but the installed Triton {triton.__version__} has no Ascend backend. "
+            + ascend_remedy()
         )
     api = torch.get_device_module("npu")
     with api.device(index):

@@ -1,8 +1,9 @@
-"""Which Triton is installed. `triton` and `triton-ascend` write to the same folder."""
+"""Which Triton is installed, and how to repair it. `triton` and `triton-ascend` write to the same folder."""
 
+import os
+import re
 from importlib import metadata
-
-REINSTALL = "pip uninstall -y triton triton-ascend && pip install triton-ascend"
+from importlib.util import find_spec
 
 
 def version(distribution: str) -> str | None:
@@ -12,15 +13,30 @@ def version(distribution: str) -> str | None:
         return None
 
 
-def refuse_mixed_tritons() -> None:
+def require_triton() -> None:
+    spec = find_spec("triton")
     upstream, ascend = version("triton"), version("triton-ascend")
-    # From 3.2.1 on, Triton-Ascend asks for one Triton version, to lie over it.
-    if upstream and ascend and f"triton=={upstream}" not in _requirements("triton-ascend"):
-        raise ImportError(
-            f"triton {upstream} and triton-ascend {ascend} are both installed, and each overwrites the other's files. "
-            f"On an Ascend host run `{REINSTALL}`; elsewhere uninstall both and install triton."
-        )
+    if spec is None or spec.origin is None:  # uninstalling one of two Tritons leaves a folder with no __init__.py
+        problem = "Triton is not installed"
+    elif upstream and ascend and _release(ascend) < (3, 2, 1):  # later releases bring a triton, to lie over it
+        problem = f"triton {upstream} and triton-ascend {ascend} are both installed, and overwrite each other's files"
+    elif upstream and not ascend and _release(upstream) < (3, 6):
+        problem = f"triton {upstream} is too old: tilemove needs 3.6 or newer, or triton-ascend"
+    else:
+        return
+    on_ascend = ascend or version("torch_npu") or "ASCEND_HOME_PATH" in os.environ
+    remedy = ascend_remedy() if on_ascend else 'Run `pip install "triton>=3.6"`.'
+    raise ImportError(f"{problem}. {remedy}", name="triton")
 
 
-def _requirements(distribution: str) -> list[str]:
-    return [line.split(";")[0].replace(" ", "") for line in metadata.requires(distribution) or []]
+def ascend_remedy() -> str:
+    """Always names a version: a bare `pip install triton-ascend` can take one that does not go with the host's CANN."""
+    return (
+        "On an Ascend host, run `pip uninstall -y triton triton-ascend && pip install "
+        f"triton-ascend=={version('triton-ascend') or 'VERSION'}`. CANN 8.5 takes 3.2.0, CANN 9.0 takes 3.2.1 and "
+        "CANN 9.1 takes 3.2.2; the last two need the --extra-index-url in Triton-Ascend's installation guide."
+    )
+
+
+def _release(text: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", text)[:3]))

@@ -14,7 +14,13 @@ from typing import Any
 
 import torch
 
-from tilemove.launch import _backend
+try:
+    from tilemove.launch import _backend
+except ImportError as unusable:
+    if unusable.name != "triton":
+        raise
+    print(f"tilemove: {unusable}", file=sys.stderr)  # the remedy, with no traceback above it
+    sys.exit(2)
 from tilemove.perf import _cases, _device_checks, _inspection, _overhead, _results, _sweep
 from tilemove.perf._cases import Case
 from tilemove.perf._measure import PEERS

@@ -7,7 +7,7 @@ import triton.language as tl
 
 from tilemove.triton_kernels._halves import add, increment, joined, load_tile, load_vector, store_tile, store_vector
 from tilemove.triton_kernels._tiles import lanes, offset, own_tiles
-from tilemove.triton_kernels._tuning import Arguments, Tiling, cdiv, fitting, power_of_two, unspecialised
+from tilemove.triton_kernels._tuning import Arguments, Tiling, cdiv, power_of_two, tuned, unspecialised
 
 # A tile's bytes count one int64 tensor's.
 TILINGS = [
@@ -109,7 +109,7 @@ def _pad(
     store_vector(pointer, words, words, first, count, padding_stride, HALVES, BLOCK)
 
 
-@triton.autotune(TILINGS, restore_value=STATE, **fitting(_fit_plain))
+@tuned(TILINGS, _fit_plain, restore_value=STATE)
 @unspecialised
 def advance_plain(
     tokens_ptr: tl.tensor, positions_ptr: tl.tensor, lengths_ptr: tl.tensor, slots_ptr: tl.tensor,
@@ -158,7 +158,7 @@ def advance_plain(
             _pad(slots_ptr, -1, queries, slots_stride, first, idle, slots_padding_stride, SLOTS_HALVES, BLOCK)
 
 
-@triton.autotune(TILINGS, restore_value=STATE, **fitting(_fit_speculative))
+@tuned(TILINGS, _fit_speculative, restore_value=STATE)
 @unspecialised
 def advance_speculative(
     tokens_ptr: tl.tensor, positions_ptr: tl.tensor, lengths_ptr: tl.tensor, slots_ptr: tl.tensor,

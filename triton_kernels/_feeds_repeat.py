@@ -26,10 +26,10 @@ from tilemove.triton_kernels._tuning import (
     buffer_lanes,
     cdiv,
     even_step,
-    fitting,
     power_of_two,
     snug_block,
     tile_shape,
+    tuned,
     unspecialised,
     word_bytes,
 )
@@ -144,7 +144,7 @@ def _rank(ends: tl.tensor, places: tl.tensor, COUNTS: tl.constexpr) -> tl.tensor
     return rank
 
 
-@triton.autotune(TILINGS, **fitting(_fit))
+@tuned(TILINGS, _fit)
 @unspecialised
 def repeat_rows(
     feeds_ptr: tl.tensor, counts_ptr: tl.tensor, ends_ptr: tl.tensor, out_ptr: tl.tensor,

@@ -26,10 +26,10 @@ from tilemove.triton_kernels._tuning import (
     buffer_lanes,
     cdiv,
     even_step,
-    fitting,
     power_of_two,
     snug_block,
     tile_shape,
+    tuned,
     unspecialised,
     word_bytes,
 )
@@ -192,7 +192,7 @@ def _flat(tile: tl.tensor, FLAT: tl.constexpr) -> tl.tensor:
     return tile
 
 
-@triton.autotune(TILINGS, **fitting(_fit))
+@tuned(TILINGS, _fit)
 @unspecialised
 def strided_copy(
     x_ptr: tl.tensor, y_ptr: tl.tensor, x_offset: tl.tensor, y_offset: tl.tensor,

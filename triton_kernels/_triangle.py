@@ -31,9 +31,9 @@ from tilemove.triton_kernels._tuning import (
     buffer_lanes,
     cdiv,
     even_step,
-    fitting,
     power_of_two,
     tile_shape,
+    tuned,
     unspecialised,
     word_bytes,
 )
@@ -183,7 +183,7 @@ def _move(
             store(matrix_ptr, in_mirror, words, mask, MATRIX_SIGN)
 
 
-@triton.autotune(TILINGS, **fitting(_fit))
+@tuned(TILINGS, _fit)
 @unspecialised
 def triangle(
     matrix_ptr: tl.tensor, packed_ptr: tl.tensor, n: tl.tensor,

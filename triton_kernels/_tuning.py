@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import triton
+from triton.runtime.autotuner import autotune  # from 3.2.1, Triton-Ascend can replace `triton.autotune` with its own
 
 Arguments = Mapping[str, Any]
 
@@ -45,8 +46,8 @@ class Fitted(triton.Config):
         return {**self.kwargs, "num_warps": self.num_warps, "num_stages": 1} if self.on_gpu else self.kwargs
 
 
-def fitting(fit: Callable[[Tiling, Arguments], dict[str, Any] | None]) -> dict[str, Any]:
-    """Options for `triton.autotune` that narrow the tilings to the call's target and shape them with `fit`.
+def tuned(tilings: Sequence[Tiling], fit: Callable[[Tiling, Arguments], dict[str, Any] | None], **options: Any) -> Any:
+    """Triton's `autotune`, with the tilings narrowed to the call's target and shaped by `fit`.
 
     The first config that remains is the default. The key is empty because the launcher keeps the winners.
     """
@@ -61,7 +62,7 @@ def fitting(fit: Callable[[Tiling, Arguments], dict[str, Any] | None]) -> dict[s
                     break
         return list(distinct.values())
 
-    return {"key": [], "prune_configs_by": {"early_config_prune": prune}, "do_bench": _time_briefly}
+    return autotune(tilings, [], prune_configs_by={"early_config_prune": prune}, do_bench=_time_briefly, **options)
 
 
 def _time_briefly(call: Callable[[], None], quantiles: Sequence[float]) -> Any:

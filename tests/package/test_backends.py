@@ -11,7 +11,7 @@ import torch
 import triton
 
 from tilemove import launch
-from tilemove.launch import _backend, _installation
+from tilemove.launch import _backend
 
 detect = _backend._detect.__wrapped__
 NPU = SimpleNamespace(type="npu", index=1)
@@ -56,7 +56,7 @@ def test_private_npu_formats_are_refused_on_every_call(npu, monkeypatch, code):
 
 def test_an_npu_with_the_wrong_triton(monkeypatch):
     monkeypatch.setattr(_backend, "triton_backends", {"nvidia": None})
-    with pytest.raises(ValueError, match=r"has no Ascend backend.*pip install triton-ascend"):
+    with pytest.raises(ValueError, match=r"has no Ascend backend.*pip install triton-ascend=="):
         detect(NPU)
 
 
@@ -71,11 +71,17 @@ def test_other_devices():
         detect(torch.device("mps"))
 
 
-def test_mixed_tritons(monkeypatch):
-    monkeypatch.setattr(_installation, "version", {"triton": "3.6.0", "triton-ascend": "3.2.0"}.get)
-    monkeypatch.setattr(_installation.metadata, "requires", lambda name: None)
-    with pytest.raises(ImportError, match=r"triton 3\.6\.0 and triton-ascend 3\.2\.0 are both installed"):
-        _installation.refuse_mixed_tritons()
+REPLACED_AUTOTUNE = """
+import triton
+triton.autotune = triton.runtime.autotune = None  # importing triton.backends.ascend.runtime puts its own tuner here
+from tilemove.perf._device_checks import TUNED
+print({type(kernel) for kernel in TUNED} == {triton.runtime.autotuner.Autotuner})
+"""
+
+
+def test_the_kernels_keep_tritons_tuner_when_triton_ascend_replaces_it():
+    done = subprocess.run([sys.executable, "-c", REPLACED_AUTOTUNE], capture_output=True, text=True)
+    assert done.stdout == "True\n", done.stderr
 
 
 LEAVES_NO_TRACE = """
