@@ -7,7 +7,7 @@ Tensors arrive as int32 words, with HALVES words in an element; strides count el
 import triton
 import triton.language as tl
 
-from tilemove.triton_kernels._tiles import lanes, offset
+from tilemove.triton_kernels._tiles import lanes, load_unfilled, offset
 
 
 @triton.jit
@@ -53,14 +53,14 @@ def load_tile(
     column: tl.tensor, columns: tl.tensor, column_stride: tl.tensor,
     HALVES: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
 ) -> tuple:
-    """A [ROWS, COLUMNS] tile, or a vector if ROWS is 0, of which `rows` by `columns` exist; the rest is zero."""
+    """A [ROWS, COLUMNS] tile, or a vector if ROWS is 0, of which `rows` by `columns` exist; the rest is undefined."""
     PER_LANE: tl.constexpr = HALVES if column_stride is None else 1
     at, mask = _words(pointer, row, rows, row_stride, column, columns, column_stride, HALVES, ROWS, COLUMNS, PER_LANE)
-    low = tl.load(at, mask, 0)
+    low = load_unfilled(at, mask, 0)
     if HALVES == 1:
         high = low >> 31
     elif PER_LANE == 1:
-        high = tl.load(at + 1, mask, 0)
+        high = load_unfilled(at + 1, mask, 0)
     elif ROWS > 0:
         low, high = tl.split(tl.reshape(low, (ROWS, COLUMNS, 2)))
     else:

@@ -7,7 +7,7 @@ import triton.language as tl
 
 from tilemove.triton_kernels._counts import block_start, count_at, find_block
 from tilemove.triton_kernels._sums import narrow, widen
-from tilemove.triton_kernels._tiles import lanes, multiple, offset, outer_offsets, own_tiles, peel, signed
+from tilemove.triton_kernels._tiles import lanes, load, multiple, offset, outer_offsets, own_tiles, peel, signed
 from tilemove.triton_kernels._tuning import BUFFER_BLOCK, cdiv, power_of_two, unspecialised
 
 COUNTS_PER_BLOCK = 16
@@ -102,7 +102,7 @@ def segment_sum(
                             partial_ptr, out_at, columns, out_row_stride, opened, shares + share,
                             PARTIAL, "", ALIGN, ROWS, COLUMNS,
                         )
-                        total += widen(tl.load(partial_ptr + closing_at, columns), PARTIAL)
+                        total += widen(load(partial_ptr, closing_at, columns, ""), PARTIAL)
                         tl.store(out_ptr + feed_at, narrow(total, FLOAT), columns)
                 else:
                     total = _sum_rows(

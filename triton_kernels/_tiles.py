@@ -5,8 +5,13 @@ a `None` size is an absent axis. `BOX` selects the only form of access that Asce
 base plus lanes with `lane < count` masks. `WIDE` selects 64-bit offsets.
 """
 
+import inspect
+
 import triton
 import triton.language as tl
+
+# Only Triton-Ascend 3.2 has this keyword.
+CAN_SKIP_FILL = tl.constexpr("care_padding" in inspect.signature(tl.load).parameters)
 
 
 @triton.jit
@@ -131,8 +136,21 @@ def signed(words: tl.tensor, at: tl.tensor, SIGN: tl.constexpr) -> tl.tensor:
 
 
 @triton.jit
+def load_unfilled(pointers: tl.tensor, mask: tl.tensor, OTHER: tl.constexpr) -> tl.tensor:
+    """A load whose masked lanes may hold anything; where Triton takes no such hint, they hold OTHER.
+
+    Ascend fills a partial tile before it loads. On CANN 9 that waits for all earlier stores, so nothing overlaps.
+    """
+    if CAN_SKIP_FILL:
+        words = tl.load(pointers, mask, care_padding=False)
+    else:
+        words = tl.load(pointers, mask, OTHER)
+    return words
+
+
+@triton.jit
 def load(pointer: tl.tensor, at: tl.tensor, mask: tl.tensor, SIGN: tl.constexpr) -> tl.tensor:
-    return signed(tl.load(pointer + at, mask), at, SIGN)
+    return signed(load_unfilled(pointer + at, mask, None), at, SIGN)
 
 
 @triton.jit

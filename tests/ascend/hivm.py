@@ -1,50 +1,77 @@
 """The verdict of Ascend's buffer planner, `bishengir-compile` from the ascendnpu-ir package, on a kernel."""
 
 import functools
-import importlib.util
+import os
 import re
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
 from tilemove.perf._ascend.device import ARCH
+from tilemove.triton_kernels._counts import block_sums
+from tilemove.triton_kernels._segment_sum import segment_sum
 
+VERSIONS = ("1.0.0", "1.1.0", "1.2.0")  # the compilers of CANN 8.5, 9.0 and 9.1
 SWITCHES = ("auto-multi-buffer", "auto-bind-sub-block", "hfusion-compile", "hivm-compile", "triton-kernel-compile")
 INNERMOST_LOOP = r"^( *)(?:%\S+ = )?scf\.for (%\w+) = .*\n((?:\1 (?!.*scf\.for).*\n)*)\1}"
+# These add up a whole tile, so they need its padding to be zero.
+SUMMING = (block_sums, segment_sum)
+# The last step is CANN's hivmc, which makes the binary. This stand-in keeps its input.
+HIVMC = '#!/bin/sh\n[ "$1" = --version ] || cp "$1" planned.mlir\n'
 
 
 class Rejected(RuntimeError):
     pass
 
 
+def compiler(version):
+    """One environment holds one version of a package, so each has a folder of its own inside it."""
+    folder = Path(sys.prefix, "ascendnpu-ir", version)
+    if not (found := folder / "ascendnpuir" / "bin" / "bishengir-compile").exists():
+        raise FileNotFoundError(f"run .ci/ascend, or `pip install --no-deps --target {folder} ascendnpu-ir=={version}`")
+    return found
+
+
 @functools.cache
-def planned(linalg):
+def planned(linalg, version):
     """The kernel in the HIVM dialect, its tiles placed in the unified buffer."""
-    compiler = Path(importlib.util.find_spec("ascendnpuir").origin).parent / "bin" / "bishengir-compile"
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "kernel.mlir").write_text(re.sub(r', mix_mode = "\w+"', "", linalg))
+        Path(folder, "hivmc").write_text(HIVMC)
+        Path(folder, "hivmc").chmod(0o755)
         done = subprocess.run(
-            [compiler, "kernel.mlir", f"--target={ARCH}", "--save-temps=.", "-o", "kernel"]
+            [compiler(version), "kernel.mlir", f"--target={ARCH}", "-o", "kernel"]
             + [f"--enable-{switch}=true" for switch in SWITCHES],
-            cwd=folder, capture_output=True, text=True, timeout=300,
+            cwd=folder, env={"PATH": folder + os.pathsep + os.defpath}, capture_output=True, text=True, timeout=300,
         )
-        # The last step needs CANN and always fails, so the saved module is the sign of success.
-        saved = Path(folder, "module.hivm.opt.mlir")
-        if not saved.exists():
-            raise Rejected("\n".join(dict.fromkeys(re.findall(r"error: (.*)", done.stderr))) or done.stderr)
+        if not (saved := Path(folder, "planned.mlir")).exists():
+            errors = "\n".join(dict.fromkeys(re.findall(r"error: (.*)", done.stderr + done.stdout)))
+            raise Rejected(f"ascendnpu-ir {version}: {errors or done.stderr}")
         return saved.read_text()
 
 
-def of(run):
-    return planned(run.launched.compiled.asm["ttadapter"])
+def of(run, version=VERSIONS[-1]):
+    return planned(run.launched.compiled.asm["ttadapter"], version)
 
 
 def double_buffered(hivm):
     return bool(re.search(r"arith\.select .*address_space<ub>", hivm))
 
 
+def fills(hivm):
+    """The code of each fill that precedes the load of a partial tile. Only 1.1.0 and later mark them."""
+    branches = re.findall(r"scf\.if .*\n((?:(?!.*scf\.).*\n)*?) *} {hivm.unlikely_condition}", hivm)
+    return [body for body in branches if "@broadcast_scalar" in body]
+
+
+def waits_for_stores(code):
+    """Whether the vector unit waits for every store so far, which leaves a second buffer idle."""
+    return "set_flag[<PIPE_MTE3>, <PIPE_V>" in code
+
+
 def divides_in_floating_point(hivm):
-    return bool(re.search(r"call @vdiv\w*float", hivm))
+    return bool(re.search(r"call @vdiv\w*float|hivm\.hir\.vdiv .*xf32", hivm))  # 1.0.0 leaves the calls to hivmc
 
 
 def element_loops(hivm):
@@ -55,4 +82,8 @@ def element_loops(hivm):
 
 def check(run):
     """What must hold for every kernel that any test launches."""
-    assert not divides_in_floating_point(of(run)), run.launched.name
+    for version in VERSIONS:
+        hivm, where = of(run, version), (run.launched.name, version)
+        assert not divides_in_floating_point(hivm), where
+        assert len(fills(hivm)) <= (run.launched.source.fn in SUMMING), where
+        assert not any(map(waits_for_stores, fills(hivm))), where

@@ -43,10 +43,13 @@ def test_case(case, label):
     if case.output_bytes() >= 16_000_000:
         assert figures["busiest_core"] <= 1.15
 
-    kernel = hivm.of(max(reversed(runs), key=payload_read))
-    assert hivm.double_buffered(kernel) or case.name == "graph edges"  # which loads no tile
+    for run in runs:
+        hivm.check(run)
+    main = max(reversed(runs), key=payload_read)
+    for version in hivm.VERSIONS:
+        assert hivm.double_buffered(hivm.of(main, version)) or case.name == "graph edges"  # which loads no tile
     # Only advance_step's table look-up may go element by element.
-    loops = hivm.element_loops(kernel)
+    loops = hivm.element_loops(hivm.of(main))
     assert all("address_space<gm>" in body for body in loops) and bool(loops) == (case.op == "advance_step")
     assert len(loops) <= 2  # one for each half of an int64 entry
 

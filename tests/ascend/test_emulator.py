@@ -61,6 +61,13 @@ def oversized(x, y, n, s):
     tl.store(y + i, tl.load(x + i, i < n), i < n)
 
 
+@triton.jit
+def filled(x, y, n, s):
+    for start in range(0, n, 16):
+        i = start + tl.arange(0, 16)
+        tl.store(y + i, tl.load(x + i, i < n), i < n)
+
+
 @pytest.fixture
 def run(monkeypatch):
     monkeypatch.setattr(emulator, "observers", [])
@@ -98,6 +105,15 @@ def test_too_many_programs(run):
 def test_slow_and_inexact_kernels(run):
     assert run(modulo_roll).traffic["x"].copies[2] >= 37
     assert hivm.element_loops(hivm.of(run(halve, dtype=torch.int64)))
-    assert hivm.divides_in_floating_point(hivm.of(run(halve)))
+    assert all(hivm.divides_in_floating_point(hivm.of(run(halve), version)) for version in hivm.VERSIONS)
     with pytest.raises(hivm.Rejected, match="ub overflow"):
         hivm.of(run(oversized))
+
+
+@pytest.mark.parametrize("version", ["1.1.0", "1.2.0"])
+def test_a_plain_masked_load_waits_for_every_store_on_cann_9(run, version):
+    result = run(filled, programs=1)
+    (fill,) = hivm.fills(hivm.of(result, version))
+    assert hivm.waits_for_stores(fill)
+    with pytest.raises(AssertionError, match="filled"):
+        hivm.check(result)
