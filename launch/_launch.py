@@ -1,6 +1,5 @@
 """A planned kernel launch: choose a config, compile once, then call the compiled kernel directly."""
 
-import contextlib
 import json
 import os
 import tempfile
@@ -32,6 +31,13 @@ def size_class(output_bytes: int) -> str | None:
     if output_bytes < 1 << 20:
         return None
     return "medium" if output_bytes < 32 << 20 else "large"
+
+
+class _Pointer(triton.TensorWrapper):
+    """What `triton.reinterpret` returns, plus `size`: under the NPU profiler, Ascend's launcher crashes without it."""
+
+    def size(self) -> torch.Size:
+        return self.shape
 
 
 class Launch:
@@ -70,7 +76,7 @@ class Launch:
     def bound(self, tensors: Sequence[torch.Tensor | None]) -> dict[str, Any]:
         """The kernel's arguments, short of a config's."""
         pointers = {
-            name: None if tensor is None else triton.reinterpret(tensor, WORDS[word])
+            name: None if tensor is None else _Pointer(tensor, WORDS[word])
             for name, tensor, word in zip(self.kernel.arg_names, tensors, self.words, strict=False)
         }
         return pointers | self.args
@@ -105,10 +111,13 @@ class Launch:
             elif self.backend.capturing():
                 settled = False  # a later call, outside the capture, may tune
             else:
-                # The timer needs a buffer to flush the cache with; a full device keeps the default.
-                with contextlib.suppress(torch.OutOfMemoryError):
+                try:
                     _winners.remember(key, _with_usable_cache(lambda: self._tune_and_run(args)))
                     return
+                except RuntimeError as error:
+                    # The timer needs a buffer to flush the cache with; a full device keeps the default.
+                    if not _is_out_of_memory(error):
+                        raise
 
         args |= config.all_kwargs() if config else {}
         grid = self.grid(args)
@@ -135,6 +144,11 @@ class Launch:
         choices = [(config.label, variant(config.kwargs)) for config in configs]
         kernel = [self.kernel.__name__, self.kernel.cache_key, triton.__version__]
         return json.dumps([self.backend.name, *kernel, self.bucket, self.words, variant(args), choices])
+
+
+def _is_out_of_memory(error: RuntimeError) -> bool:
+    """Older releases of torch_npu raise a plain RuntimeError."""
+    return isinstance(error, torch.OutOfMemoryError) or "NPU out of memory" in str(error)
 
 
 def _with_usable_cache(compile_and_run: Callable[[], Any]) -> Any:

@@ -1,0 +1,89 @@
+"""What a host with CANN does differently from the emulator, as far as that can run without CANN."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+import triton
+
+from tests import decoding
+from tests.ascend import emulator, hivm
+from tilemove.launch import _backend, _winners
+
+PROFILED = """
+import torch, triton
+from tests.ascend import profiler
+from tilemove import launch
+from tilemove.launch import _launch
+profiler.install()
+{change}
+x = torch.arange(35.0).view(5, 7)
+for _ in range(2):  # through Triton, then the direct relaunch
+    assert torch.equal(launch.slice_v3(x, (1, 2), (3, 4)), x[1:4, 2:6])
+"""
+
+
+def profiled(change=""):
+    command = [sys.executable, "-c", PROFILED.format(change=change)]
+    return subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, timeout=300)
+
+
+def test_the_profiler_gets_the_shapes_of_a_first_call_and_of_a_relaunch():
+    done = profiled()
+    assert (done.returncode, done.stdout.splitlines()) == (0, ["profiled: 5x7 3x4"] * 2), done.stderr
+
+
+def test_tritons_own_pointer_wrapper_crashes_under_the_profiler():
+    assert profiled("_launch._Pointer = triton.reinterpret").returncode < 0  # killed by a signal
+
+
+@pytest.mark.parametrize(("drafts", "options", "stepped"), [
+    (0, {"cann_cores": 3}, None),
+    *((0, {}, name) for name in (*decoding.STATE, "sampled_token_ids")),
+    *((2, {}, name) for name in (*decoding.STATE, "sampled_token_ids", "spec_token", "accepted_num")),
+])
+def test_every_compiler_takes_one_strided_vector_among_contiguous_ones(drafts, options, stepped):
+    fences = {}
+    for name, values in decoding.values(9, None if drafts else 7, drafts=drafts).items():
+        fences |= decoding.fenced({name: values}, layout="stepped" if name == stepped else "contiguous")
+    with emulator.recording() as runs:
+        decoding.check_step(fences, check=False, **options)
+    (run,) = runs
+    assert all(hivm.double_buffered(hivm.of(run, version)) for version in hivm.VERSIONS)
+
+
+def test_a_missing_compiler_is_an_error():
+    with pytest.raises(FileNotFoundError, match=r"ascendnpu-ir==0\.9"):
+        hivm.planned("", "0.9")
+
+
+@pytest.fixture
+def failing_timer(monkeypatch, tmp_path):
+    monkeypatch.delenv("TILEMOVE_AUTOTUNE")
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(_winners, "_known", {})
+
+    def fail_with(error):
+        def timer(call, **options):
+            call()  # Triton's allocates its buffer after one run
+            raise error
+
+        monkeypatch.setattr(triton.runtime.driver.active, "get_benchmarker", lambda: timer)
+
+    with _backend.forced(_backend.for_device(None)):
+        yield fail_with
+
+
+@pytest.mark.parametrize("kind", [RuntimeError, torch.OutOfMemoryError])
+def test_an_npu_too_full_to_time_on_advances_once_on_the_default(failing_timer, kind):
+    failing_timer(kind("NPU out of memory. Tried to allocate 192.00 MiB"))
+    decoding.check_step(decoding.fenced(decoding.values(70)), check=False)
+    assert not _winners._known
+
+
+def test_other_failures_of_the_timer_are_raised(failing_timer):
+    failing_timer(RuntimeError("the device is lost"))
+    with pytest.raises(RuntimeError, match="the device is lost"):
+        decoding.step(decoding.fenced(decoding.values(70)), check=False)
