@@ -1,10 +1,12 @@
 """A benchmark case with its tensors, ready to be run by us or by a peer, and checked."""
 
+import copy
 import functools
 from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch.utils._pytree import tree_map_only
 
 from tilemove import launch
 from tilemove.perf import _eager
@@ -17,9 +19,12 @@ class Workload:
     def __init__(self, case: Case, device: torch.device, filled: bool = True) -> None:
         self.case, self.filled = case, filled
         self.args, self.keywords = case.inputs(device, filled)
-        self.state = [self.args[k] for k in STATE_POSITIONS] if case.op == "advance_step" else []
         self._initial = [tensor.clone() for tensor in self.state]
         self._grad: torch.Tensor | None = None
+
+    @property
+    def state(self) -> list[torch.Tensor]:
+        return [self.args[k] for k in STATE_POSITIONS] if self.case.op == "advance_step" else []
 
     def ours(self, **overrides: Any) -> Callable[..., Any]:
         return functools.partial(getattr(launch, self.case.op), **self.keywords | overrides)
@@ -61,8 +66,18 @@ class Workload:
         """Whether `call` gives torch's result, bit for bit."""
         # torch would add half-precision gradients in half precision.
         wide = torch.promote_types(self.case.dtype, torch.float32) if self.case.backward else None
-        pairs = zip(self.results(call), self.results(self.bind(self.eager, wide)), strict=True)
+        # On an NPU, torch lacks some of these calls, such as a complex roll.
+        reference = self if self.args[0].is_cuda else self._on_cpu()
+        ours = [result.to(reference.args[0].device) for result in self.results(call)]
+        pairs = zip(ours, reference.results(reference.bind(reference.eager, wide)), strict=True)
         return all(same_bits(got, want.to(got.dtype) if wide else want) for got, want in pairs)
+
+    def _on_cpu(self) -> "Workload":
+        twin = copy.copy(self)
+        vars(twin).pop("eager", None)  # it holds tensors of the device
+        for name in ("args", "keywords", "_initial", "_grad"):
+            setattr(twin, name, tree_map_only(torch.Tensor, lambda tensor: tensor.cpu(), getattr(self, name)))
+        return twin
 
 
 def same_bits(first: torch.Tensor, second: torch.Tensor) -> bool:
