@@ -1,7 +1,7 @@
 """A Triton driver for a device that is not here: kernels compile for it, and launches go to a callback."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -11,7 +11,12 @@ from triton.backends.compiler import GPUTarget
 
 from tilemove.launch import _backend, _interpreter
 from tilemove.launch._launch import TAKES_CONSTEXPRS, WORDS
+from tilemove.perf._gpu import executor
+from tilemove.perf._gpu.machine import Access, Counts
+from tilemove.perf._gpu.parser import parse
 
+# Pointers to what steers a kernel, as opposed to the payload.
+STEERING = ("counts_ptr", "ends_ptr", "sums_ptr", "table_ptr", "partial_ptr")
 GPU_TARGETS = {"sm90": GPUTarget("cuda", 90, 32), "gfx942": GPUTarget("hip", "gfx942", 64)}
 
 
@@ -28,8 +33,22 @@ class Launched(NamedTuple):
     def tensors(self) -> dict[str, torch.Tensor]:
         return {name: value for name, value in self.args.items() if isinstance(value, torch.Tensor)}
 
+    def payload(self) -> list[torch.Tensor]:
+        return [tensor for name, tensor in self.tensors().items() if name not in STEERING]
+
     def word_bytes(self, pointer: str) -> int:
         return int(self.source.signature[pointer].removeprefix("*i")) // 8
+
+    def execute(
+        self, programs: Sequence[int] | None = None, observe: Callable[[Access], None] | None = None
+    ) -> Counts:
+        """Run sm_90 code on the CPU. It needs no stand-in for libcuda, so it also works beside a real GPU."""
+        kernel = parse(self.compiled.asm["ptx"])
+        passed = [value for name, value in self.args.items() if self.source.signature[name] != "constexpr"]
+        parameters = [value.data_ptr() if isinstance(value, torch.Tensor) else value for value in passed]
+        parameters += [0] * (len(kernel.parameters) - len(parameters))  # Triton's scratch pointers
+        memory, shared_bytes = executor.memory_of(passed), self.compiled.metadata.shared
+        return executor.execute(kernel, self.programs, shared_bytes, parameters, memory, programs, observe)
 
     def interpret(self, programs: int | None = None) -> None:
         """Do in the interpreter what the compiled kernel would."""
@@ -83,7 +102,7 @@ class Driver:
 
 
 @contextlib.contextmanager
-def installed(driver: Driver, backend: _backend.Backend) -> Iterator[None]:
+def installed(driver: Any, backend: _backend.Backend) -> Iterator[None]:
     """Send CPU tensors down `backend`'s path, to `driver`."""
     drivers = triton.runtime.driver
     state = dict(vars(drivers))  # reading the active driver would fail where there is none

@@ -49,14 +49,19 @@ def each_target(module):
 
 @contextlib.contextmanager
 def forced_tiling(tiling):
-    """Use `tiling` wherever it applies: on its own device if that is here, and otherwise in the interpreter."""
-    backend = _backend.for_device(HOME)
-    if backend.target != tiling.target:
-        programs = 5 if tiling.target == "ascend" else _backend.GRID_LIMITS[tiling.target]
-        backend = _backend.Backend(tiling.target, "interpreter", programs, interpreted=True)
-    # Ascend's shares are chosen for 40 or 48 cores, and each costs the interpreter a search.
-    shares = 2 * backend.programs if backend.interpreted else _feeds_repeat.ASCEND_SHARES
-    with preferring(tiling.label, backend), mock.patch.object(_feeds_repeat, "ASCEND_SHARES", shares):
+    """Use `tiling` wherever it applies: on its own device if that is here, else in the GPU emulator or interpreted."""
+    with contextlib.ExitStack() as stack:
+        if tiling.target == "gpu" and _backend.for_device(HOME).target != "gpu":
+            from tests.gpu import emulator  # Triton-Ascend has no NVIDIA backend to import
+
+            stack.enter_context(emulator.running())
+        backend = _backend.for_device(HOME)
+        if backend.target != tiling.target:
+            programs = 5 if tiling.target == "ascend" else _backend.GRID_LIMITS[tiling.target]
+            backend = _backend.Backend(tiling.target, "interpreter", programs, interpreted=True)
+            # Ascend's shares are chosen for 40 or 48 cores, and each costs the interpreter a search.
+            stack.enter_context(mock.patch.object(_feeds_repeat, "ASCEND_SHARES", 2 * programs))
+        stack.enter_context(preferring(tiling.label, backend))
         yield
 
 

@@ -29,9 +29,10 @@ def check_repeat(counts, row, size, *args):
     check(ours, lambda x: oracles.feeds_repeat(x, counts, size), (len(counts), *row), *args)
 
 
+@each_target(_strided_copy)
 @each_call
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
-def test_every_operator(ours, oracle, dtype):
+def test_every_operator(tiling, ours, oracle, dtype):
     check(ours, oracle, (6, 6), dtype)
 
 

@@ -20,9 +20,10 @@ VIEWS = {
 }
 
 
+@each_target(_strided_copy)
 @each_call
 @pytest.mark.parametrize(("dtype", "view"), VIEWS.values(), ids=VIEWS)
-def test_views_read_and_write_their_logical_values(ours, oracle, dtype, view):
+def test_views_read_and_write_their_logical_values(tiling, ours, oracle, dtype, view):
     values = (100 * torch.randn(6, 6, dtype=dtype if dtype.is_complex else None)).to(dtype)
     want = oracle(view(values).resolve_conj().resolve_neg())
     x = view(values.to(device()))

@@ -1,0 +1,97 @@
+"""The whole GPU path in the emulator: tuning, Triton's launcher, the direct relaunch, and real models."""
+
+import collections
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+from tests import decoding
+from tests.gpu import emulator
+from tests.operators.calls import each_call
+from tilemove import launch
+from tilemove.launch import _winners
+
+ROOT = Path(__file__).parents[2]
+
+INSTALLS = """
+import torch
+from tests.gpu import emulator
+from tilemove import launch
+x, out = torch.arange(256, dtype=torch.int32), torch.zeros(256, dtype=torch.int32)
+for execute in (False, True, False):
+    launches = emulator.install(execute=execute)
+    for _ in range(2):
+        launch.roll(x, 8, out=out.zero_())
+    print(torch.equal(out, x.roll(8)), [(c.instructions > 0, c.load_sectors, c.store_sectors) for c in launches])
+"""
+
+
+def test_install_with_and_without_execution():
+    done = subprocess.run([sys.executable, "-c", INSTALLS], cwd=ROOT, capture_output=True, text=True)
+    assert done.stdout.splitlines() == ["False []", f"True {[(True, 32, 32)] * 2}", "False []"], done.stderr
+
+
+@pytest.fixture
+def tuning(monkeypatch):
+    monkeypatch.delenv("TILEMOVE_AUTOTUNE")
+    monkeypatch.setattr(_winners, "recall", lambda key: _winners._known.get(key))
+    monkeypatch.setattr(_winners, "_known", {})
+
+
+def test_tuning_then_tritons_launcher_then_the_direct_relaunch(tuning, launches):
+    for _ in range(3):
+        x = torch.randn(256, 1024)
+        assert torch.equal(launch.roll(x, 8, 1), x.roll(8, 1))
+    timed = [counts.instructions for counts in launches[:-3]]
+    assert len(timed) == 4 and [counts.instructions for counts in launches[-3:]] == [min(timed)] * 3
+
+
+@each_call
+def test_a_relaunch_takes_new_tensors(launches, ours, oracle):
+    for x in torch.randn(3, 8, 8)[:, :6, :6]:
+        assert torch.equal(ours(x), oracle(x))
+    assert len(launches) >= 3
+
+
+@each_call
+@pytest.mark.parametrize("view", [
+    lambda: torch.zeros(6, 6, dtype=torch.complex128).conj().mT,
+    lambda: torch._neg_view(torch.zeros(6, 6, dtype=torch.bfloat16)),
+    lambda: torch.empty_strided((6, 6), (2**29 + 1, 1), dtype=torch.half),
+], ids=["conjugate", "negative", "wide"])
+def test_the_gradients_of_rare_paths(launches, ours, oracle, view):
+    x = view().requires_grad_()
+    result = ours(x)
+    (gradient,) = torch.autograd.grad(result, x, torch.ones_like(result))
+    reference = x.detach().resolve_conj().resolve_neg().contiguous().requires_grad_()
+    assert torch.equal(gradient, torch.autograd.grad(oracle(reference), reference, torch.ones_like(result))[0])
+
+
+@pytest.mark.parametrize(("shape", "options"), [({}, {}), ({}, {"cann_cores": 5}), ({"drafts": 2}, {})])
+def test_a_table_with_no_columns(launches, shape, options):
+    fences = decoding.fenced(decoding.values(9, width=0, **shape), layout="stepped")
+    decoding.check_step(fences, 3, check=False, **options)
+
+
+def example(name, capsys):
+    with emulator.running() as launches:
+        runpy.run_path(str(ROOT / "examples" / name), run_name="__main__")
+    return capsys.readouterr().out.splitlines(), launches
+
+
+def test_a_swin_training_step(capsys):
+    lines, launches = example("swin.py", capsys)
+    assert lines[-3:] == ["6 rolls ran in tilemove", "identical output: True", "identical gradients: True"]
+    assert collections.Counter(counts.kernel for counts in launches) == {"strided_copy": 12}
+    # Each stage rolls there and back, forward and backward, on half the bytes of the stage before.
+    assert sum(counts.store_sectors for counts in launches) * 32 == 4 * (2 * 56 * 56 * 96 * 4) * (4 + 2 + 1) // 4
+
+
+def test_decoding_distilgpt2(tuning, capsys):
+    lines, launches = example("paged_decoding.py", capsys)
+    assert lines[-1] == "identical to generate: True"
+    assert collections.Counter(counts.kernel for counts in launches) == {"advance_plain": 3 + 15}  # configs, then steps
