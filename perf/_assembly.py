@@ -7,12 +7,11 @@ import re
 import subprocess
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy
 import triton
 
-from tilemove.perf._cases import SECTOR
 from tilemove.perf._trace import Access, Lines
 
 AMD_BITS = {"byte": 8, "short": 16, "dword": 32, "dwordx2": 64, "dwordx3": 96, "dwordx4": 128}
@@ -54,20 +53,31 @@ def resources(compiled: Any) -> tuple[int, int]:
     return registers, spilled
 
 
-def sector_bytes(compiled: Any, access: Access) -> int:
-    """The bytes of the sectors that the warps request for `access`, under the compiler's thread layout."""
-    footprints = _warp_footprints(compiled.asm["ttgir"])
+def estimated_requests(compiled: Any, access: Access, bits: int, unit: int) -> int:
+    """The bytes that the warps ask for in whole aligned units, if the compiler's thread layout serves `access`.
+
+    A request is one instruction of one warp: all its lanes, each with the `bits` of one vector.
+    """
+    layouts = _thread_layouts(compiled.asm["ttgir"])
     # Triton 3.6 places a call on its last line, not its first.
-    operation = min(key for key in footprints if key >= (access.kind, access.lines) and key[1][0] == access.lines[0])
-    footprint = footprints[operation] or access.addresses.shape
-    places = [index // covered for index, covered in zip(access.mask.nonzero(), footprint, strict=True)]
-    sectors = access.addresses[access.mask].astype(numpy.int64) // SECTOR
-    return numpy.unique(numpy.stack([*places, sectors]), axis=1).shape[1] * SECTOR
+    layout = layouts[min(key for key in layouts if key >= (access.kind, access.lines) and key[1][0] == access.lines[0])]
+    requests = []
+    if layout:
+        together = list(layout.lane_bits)
+        together[layout.vector_dim] |= max(bits // (8 * access.word), 1) - 1
+        requests = [index & ~within for index, within in zip(access.mask.nonzero(), together, strict=True)]
+    first = access.addresses[access.mask].astype(numpy.int64) // unit
+    return numpy.unique(numpy.stack([*requests, first]), axis=1).shape[1] * unit
+
+
+class _ThreadLayout(NamedTuple):
+    lane_bits: list[int]  # for each dimension of a tile, the bits of the index that the lane number sets
+    vector_dim: int
 
 
 @functools.lru_cache(maxsize=8)
-def _warp_footprints(ttgir: str) -> dict[tuple[str, Lines], tuple[int, ...]]:
-    """For each load and store, the part of its tile that one warp covers at once; () for a scalar."""
+def _thread_layouts(ttgir: str) -> dict[tuple[str, Lines], _ThreadLayout | None]:
+    """The layout of each load and store; None for a scalar."""
     locations = dict(re.findall(r"^(#loc\d*) = loc\((.*)\)$", ttgir, re.MULTILINE))
 
     def lines(location: str) -> Lines:
@@ -75,16 +85,19 @@ def _warp_footprints(ttgir: str) -> dict[tuple[str, Lines], tuple[int, ...]]:
             return ((Path(place[1]).name, int(place[2])),)
         return tuple(line for inner in re.findall(r"#loc\d*", locations[location]) for line in lines(inner))
 
-    footprints: dict[tuple[str, Lines], tuple[int, ...]] = {}
+    layouts: dict[tuple[str, Lines], _ThreadLayout | None] = {}
     for kind, types, location in re.findall(r"(?:tt\.|buffer_)(load|store) (.*) loc\((#loc\d*)\)", ttgir):
-        footprints[kind, lines(location)] = ()
+        layouts[kind, lines(location)] = None
         for name in re.findall(r"(#\w+)>$", types):
-            footprints[kind, lines(location)] = _footprint(re.findall(rf"^{name} = (.*)", ttgir, re.MULTILINE)[0])
-    return footprints
+            layouts[kind, lines(location)] = _thread_layout(re.findall(rf"^{name} = (.*)", ttgir, re.MULTILINE)[0])
+    return layouts
 
 
-def _footprint(layout: str) -> tuple[int, ...]:
-    fields = {name: json.loads(value) for name, value in re.findall(r"(\w+) = (\[[][\d, ]*\])", layout)}
-    if "lane" in fields:  # a linear layout lists how far each bit of the lane number moves
-        return tuple(max(2 * max(moves), 1) for moves in zip(*fields["lane"], strict=True))
-    return tuple(a * b for a, b in zip(fields["sizePerThread"], fields["threadsPerWarp"], strict=True))
+def _thread_layout(text: str) -> _ThreadLayout:
+    fields = {name: json.loads(value) for name, value in re.findall(r"(\w+) = (\[[][\d, ]*\])", text)}
+    if "lane" in fields:  # a linear layout lists how far each bit of the lane and register numbers moves
+        first_register = next(iter(fields["register"]), [1])
+        lane_bits = [sum(moves) for moves in zip(*fields["lane"], strict=True)]
+        return _ThreadLayout(lane_bits, int(numpy.argmax(first_register)))
+    sizes = zip(fields["sizePerThread"], fields["threadsPerWarp"], strict=True)
+    return _ThreadLayout([size * (lanes - 1) for size, lanes in sizes], fields["order"][0])

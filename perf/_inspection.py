@@ -1,23 +1,18 @@
 """`tilemove inspect`: what each case would launch on a device that need not be here."""
 
-import collections
 import math
 from typing import Any
 from unittest import mock
 
 import torch
-from triton.runtime import interpreter
 
-from tilemove.perf import _assembly, _offline
+from tilemove.perf import _gpu_figures, _offline
 from tilemove.perf._ascend import device as ascend
 from tilemove.perf._cases import Case
-from tilemove.perf._trace import Access, watching
+from tilemove.perf._offline import STEERING
 from tilemove.perf._workload import Workload
 
 TARGETS = ("ascend", *_offline.GPU_TARGETS)
-# Pointers to what steers a kernel, as opposed to the payload.
-STEERING = ("counts_ptr", "ends_ptr", "sums_ptr", "table_ptr", "partial_ptr")
-SAMPLED_TILES = 23
 # The emulator runs every byte, so larger cases are shrunk to this.
 EMULATED_BYTES = 17 << 20
 
@@ -27,67 +22,7 @@ def report(case: Case, target: str) -> dict[str, Any]:
     with mock.patch.dict("os.environ", TILEMOVE_AUTOTUNE="0"):
         if target == "ascend":
             return heading | ascend_figures(emulate(case.shrunk(EMULATED_BYTES)))
-        return heading | {"aligned": case.aligned} | _gpu_figures(case, target)
-
-
-def _gpu_figures(case: Case, target: str) -> dict[str, Any]:
-    launches: list[tuple[_offline.Launched, list[Access]]] = []
-    with _offline.gpu(target, lambda launched: launches.append((launched, sample_payload(launched)))):
-        workload = Workload(case, torch.device("cpu"), filled=False)
-        call = workload.bind(workload.unchecked())
-        launches.clear()
-        call()
-    return compiled_figures(launches)
-
-
-def sample_payload(launched: _offline.Launched) -> list[Access]:
-    """The payload accesses of tiles spread over the grid, from the interpreter."""
-    payload = [tensor for name, tensor in launched.tensors().items() if name not in STEERING]
-    accesses: list[Access] = []
-    if not payload:
-        launched.interpret()  # later kernels steer by its result
-        return accesses
-
-    def keep(access: Access) -> None:
-        if access.nbytes and any(map(access.inside, payload)):
-            accesses.append(access)
-
-    # A prime stride keeps clear of the periods of the tiles.
-    stride = max(launched.programs // SAMPLED_TILES, 1)
-    while any(stride % factor == 0 for factor in range(2, math.isqrt(stride) + 1)):
-        stride += 1
-    builder = interpreter.interpreter_builder
-    with (
-        watching(keep),
-        mock.patch.object(builder, "set_grid_idx", lambda x, y, z: setattr(builder, "grid_idx", (x * stride, y, z))),
-    ):
-        launched.interpret(programs=math.ceil(launched.programs / stride))
-    return accesses
-
-
-def compiled_figures(launches: list[tuple[_offline.Launched, list[Access]]]) -> dict[str, Any]:
-    figures: dict[str, Any] = {"launches": len(launches)}
-    for kind in ("load", "store"):
-        by_width: collections.Counter[int] = collections.Counter()
-        narrowest, useful, requested = [], 0, 0
-        for launched, accesses in launches:
-            widths = _assembly.access_widths(launched.compiled)
-            weight = max(launched.programs // SAMPLED_TILES, 1)
-            for access in (access for access in accesses if access.kind == kind):
-                # A line whose instructions were merged with another's could have any width of its kind.
-                bits = widths.get((kind, access.lines[0])) or set().union(*(widths[k] for k in widths if k[0] == kind))
-                by_width[max(bits)] += access.nbytes * weight
-                narrowest.append(min(bits))
-                useful += access.nbytes * weight
-                requested += _assembly.sector_bytes(launched.compiled, access) * weight
-        figures[f"{kind}_bits"] = by_width.most_common(1)[0][0]
-        figures[f"narrowest_{kind}_bits"] = min(narrowest)
-        figures[f"{kind}_sector_use"] = round(min(useful / requested, 1), 2)
-    compiled = [launched.compiled for launched, _ in launches]
-    registers, spilled = zip(*map(_assembly.resources, compiled), strict=True)
-    return figures | {
-        "divisions": max(map(_assembly.divisions, compiled)), "registers": max(registers), "spill_bytes": sum(spilled),
-    }
+        return heading | {"aligned": case.aligned} | _gpu_figures.of_case(case, target)
 
 
 def emulate(case: Case) -> list[ascend.Run]:

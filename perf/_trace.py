@@ -33,6 +33,17 @@ class Access(NamedTuple):
         span = Layout(*describe(tensor)).span
         return not touched.size or (start <= int(touched.min()) and int(touched.max()) + self.word <= start + span)
 
+    def forms_vectors(self, bits: int) -> bool:
+        """Whether the lanes, `bits` at a time along some axis, are aligned runs that are masked as one."""
+        words = max(bits // (8 * self.word), 1)
+        for axis in (axis for axis, size in enumerate(self.mask.shape) if size % words == 0):
+            addresses, mask = (numpy.moveaxis(a, axis, -1).reshape(-1, words) for a in (self.addresses, self.mask))
+            runs = addresses[mask[:, 0]].astype(numpy.int64)
+            contiguous = (numpy.diff(runs) == self.word).all()
+            if (mask == mask[:, :1]).all() and contiguous and not (runs[:, 0] % (words * self.word)).any():
+                return True
+        return False
+
 
 def _kernel_lines() -> Lines:
     lines = []

@@ -30,7 +30,7 @@ class FakeDevices:
 
 @pytest.fixture
 def gpu(monkeypatch, tmp_path):
-    """Device 1 of a simulated sm_90 host: Triton's real compiler and autotuner, with the interpreter as the chip.
+    """Device 1 of a simulated sm_90 host: Triton's real compiler and autotuner, with the PTX run on a CPU.
 
     `executing = False` makes launches do nothing. Tuning is on, and its results go to `winners`.
     """
@@ -40,7 +40,7 @@ def gpu(monkeypatch, tmp_path):
         state.launches.append(launched)
         state.devices.add(state.api.current)
         if state.executing:
-            launched.interpret()
+            launched.execute()
 
     def ever_faster(call, **options):  # so the last config wins, which is never the default
         call()

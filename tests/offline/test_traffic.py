@@ -1,4 +1,4 @@
-"""Launches, bytes and memory, counted in the interpreter."""
+"""Launches, bytes and memory, counted in the interpreter and in executed sm_90 code."""
 
 import collections
 import dataclasses
@@ -7,6 +7,7 @@ import os
 import tracemalloc
 from unittest import mock
 
+import numpy
 import pytest
 import torch
 from triton.runtime import interpreter
@@ -14,9 +15,9 @@ from triton.runtime import interpreter
 from tests import decoding
 from tests.support import geometry
 from tilemove import launch
-from tilemove.launch import _backend, _interpreter, _triangle
+from tilemove.launch import _backend, _interpreter
 from tilemove.launch._launch import Launch
-from tilemove.launch._layout import describe
+from tilemove.perf import _offline
 from tilemove.perf._cases import FORWARD, Case
 from tilemove.perf._trace import watching
 from tilemove.perf._workload import Workload
@@ -30,11 +31,21 @@ CASES = [
 ]
 
 
-def on(target):
-    return _backend.forced(_backend.Backend(target, "interpreter", _backend.GRID_LIMITS[target], interpreted=True))
+def interpreting():
+    return _backend.forced(_backend.Backend("interpreter", "interpreter", 1 << 30, interpreted=True))
 
 
-def counted(call):
+def on_gpu(observe=None, programs=None):
+    return _offline.gpu("sm90", lambda launched: launched.execute(programs, observe))
+
+
+def allocated(call):
+    with torch.autograd.profiler.profile(profile_memory=True) as profile:
+        call()
+    return sum(max(event.self_cpu_memory_usage, 0) for event in profile.function_events)
+
+
+def counted_in_the_interpreter(call):
     counts, builder = collections.Counter(), interpreter.interpreter_builder
 
     def divide(a, b, original=builder.create_idiv):
@@ -42,22 +53,34 @@ def counted(call):
         return original(a, b)
 
     with (
+        interpreting(),
         watching(lambda access: counts.update({access.kind: access.nbytes})),
         mock.patch.object(builder, "create_sdiv", divide),
         mock.patch.object(_interpreter, "run", side_effect=_interpreter.run) as run,
-        torch.autograd.profiler.profile(profile_memory=True) as profile,
     ):
-        call()
-    counts["allocated"] = sum(max(event.self_cpu_memory_usage, 0) for event in profile.function_events)
+        counts["allocated"] = allocated(call)
     counts["launches"] = run.call_count
     return counts
 
 
-@pytest.mark.parametrize(("target", "layout"), [
-    ("interpreter", "contiguous"), ("interpreter", "transposed"), ("interpreter", "padded"), ("gpu", "contiguous"),
+def counted_on_a_gpu(call):
+    counts = collections.Counter()
+
+    def execute(launched):
+        counts["launches"] += 1
+        launched.execute(observe=lambda access: counts.update({access.kind: access.requested(access.width)}))
+
+    with _offline.gpu("sm90", execute):
+        counts["allocated"] = allocated(call)
+    return counts
+
+
+@pytest.mark.parametrize(("counted", "layout"), [
+    *((counted_in_the_interpreter, layout) for layout in ("contiguous", "transposed", "padded")),
+    (counted_on_a_gpu, "contiguous"),
 ])
 @pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case.op}-{case.name}")
-def test_a_call_moves_little_more_than_its_output(case, target, layout):
+def test_a_call_moves_little_more_than_its_output(case, counted, layout):
     case = case.shrunk(MEGABYTE + 4096)
     if case.name == "MRI fftshift":  # one sample is 28 MB
         case = dataclasses.replace(case, shape=(1, 1, *case.shape[2:]))
@@ -65,8 +88,7 @@ def test_a_call_moves_little_more_than_its_output(case, target, layout):
     source = workload.args[0]
     if layout != "contiguous" and not workload.state:
         workload.args[0] = torch.empty_strided(source.shape, geometry(source.shape, layout)[0], dtype=source.dtype)
-    with on(target):
-        counts = counted(workload.bind(workload.ours(check=False) if workload.state else workload.ours()))
+    counts = counted(workload.bind(workload.ours(check=False) if workload.state else workload.ours()))
     assert 1 <= counts["launches"] <= (3 if case.op == "feeds_repeat" else 1)
     assert output <= counts["store"] <= 1.05 * output
     assert 0 < counts["load"] <= 1.1 * output
@@ -82,64 +104,66 @@ def test_work_and_memory_grow_with_the_output(name):
     for size in (2 * MEGABYTE, 20 * MEGABYTE):
         case = next(case for case in FORWARD if case.name == name).shrunk(size)
         workload, accesses = Workload(case, CPU, filled=False), []
-        with on("interpreter"), watching(lambda access, accesses=accesses: accesses.append(access.mask.size)):
-            counts = counted(workload.bind(workload.ours()))
+        with watching(lambda access, accesses=accesses: accesses.append(access.mask.size)):
+            counts = counted_in_the_interpreter(workload.bind(workload.ours()))
         per_byte.append([n / case.output_bytes() for n in (sum(accesses), counts["store"], counts["allocated"])])
     assert all(large <= 1.1 * small for small, large in zip(*per_byte, strict=True))
 
 
 def test_short_inner_axes_still_fill_a_tile():
     x, accesses = torch.randn(4000, 3, 3, 3), []
-    with on("gpu"), watching(accesses.append):
+    with on_gpu(accesses.append):
         assert torch.equal(launch.roll(x, (1, 1, 1), (1, 2, 3)), x.roll((1, 1, 1), (1, 2, 3)))
-    assert sum(access.mask.size for access in accesses) <= 2 * sum(access.mask.sum() for access in accesses)
+    lanes = sum(32 * len(set(access.warps.tolist())) for access in accesses)
+    assert lanes <= 2 * sum(len(access.addresses) for access in accesses)
 
 
-def test_the_other_triangle_is_never_read():
-    a = torch.zeros(300, 300)
-    for target, order in (("interpreter", "column"), ("gpu", "column"), ("gpu", "row")):
-        read = set()
+@pytest.mark.parametrize(("target", "order"), [("interpreter", "column"), ("gpu", "column"), ("gpu", "row")])
+def test_the_other_triangle_is_never_read(target, order):
+    a, read = torch.zeros(300, 300), set()
 
-        def note(access, read=read):
-            if access.kind == "load":
-                for start in access.addresses[access.mask].tolist():
-                    read.update(range((start - a.data_ptr()) // 4, (start - a.data_ptr() + access.word) // 4))
+    def note(kind, addresses, width):
+        for start in (addresses - a.data_ptr()).tolist() if kind == "load" else ():
+            read.update(range(start // 4, (start + width) // 4))
 
-        with on(target), watching(note):
-            launch.trttp(a, "L", order=order)
-        assert read == {row * 300 + column for row in range(300) for column in range(row + 1)}
+    with (
+        on_gpu(lambda access: note(access.kind, access.addresses, access.width)) if target == "gpu" else interpreting(),
+        watching(lambda access: note(access.kind, access.addresses[access.mask], access.word)),
+    ):
+        launch.trttp(a, "L", order=order)
+    assert read == {row * 300 + column for row in range(300) for column in range(row + 1)}
 
 
 @pytest.mark.parametrize("n", [46341, 65537])
 @pytest.mark.parametrize("uplo", "UL")
 @pytest.mark.parametrize("order", ["row", "column"])
 def test_chosen_tiles_of_triangles_too_large_to_fill(n, uplo, order):
-    """Each word must come from where the contract's table says; only the pages of these tiles are touched."""
+    """On the default config. Only the pages that these tiles use are touched."""
     a, packed = torch.empty(n, n, dtype=torch.uint8), torch.empty(n * (n + 1) // 2, dtype=torch.uint8)
-    with on("gpu"):
-        move = _triangle._plan(describe(a), "pack", uplo, order, True, None)[1]
-    args = move.bound([a, packed])
-    args |= next(config for config in move.configs(args) if "realign" not in config.label).kwargs
-    assert args["WIDE"] and args["tiles"] * args["LINES"] * args["POSITIONS"] <= 1.1 * len(packed)
+    touched = {"load": [], "store": []}
 
-    far_strip = -(-n // args["POSITIONS"])  # where the first pair of strips turns to the last lines
-    chosen = [0, 1, far_strip - 1, far_strip, args["slots"] - 2, args["tiles"] // 2, args["tiles"] - args["slots"] - 2]
-    builder, accesses = interpreter.interpreter_builder, []
-    enter = mock.patch.object(builder, "set_grid_idx", lambda x, y, z: setattr(builder, "grid_idx", (chosen[x], y, z)))
-    with enter, watching(accesses.append):
-        _interpreter.run(move.kernel, (len(chosen),), args)
-    indices = []
-    for load, store in zip(accesses[::2], accesses[1::2], strict=True):
-        sources, targets = load.addresses[load.mask].tolist(), store.addresses[store.mask].tolist()
-        for source, target in zip(sources, targets, strict=True):
-            i, j = divmod(source - a.data_ptr(), n)
-            line, position = (i, j) if order == "row" else (j, i)
-            growing = (uplo == "U") == (order == "column")
-            assert position <= line if growing else position >= line
-            want = line * (line + 1) // 2 + position if growing else line * (2 * n - line + 1) // 2 + position - line
-            assert target - packed.data_ptr() == want
-            indices.append(want)
-    assert max(indices) > 0.99 * len(packed)
+    def note(access):
+        touched[access.kind].append((access.addresses[:, None] + numpy.arange(access.width)).ravel())
+
+    def execute_some(launched):
+        tiles, slots = launched.programs, launched.args["slots"]
+        assert launched.args["WIDE"] and tiles * launched.args["LINES"] * launched.args["POSITIONS"] < 1.1 * len(packed)
+        far_strip = -(-n // launched.args["POSITIONS"])  # where the first pair of strips turns to the last lines
+        chosen = sorted({0, 1, far_strip - 1, far_strip, slots - 2, tiles // 2, tiles - slots - 2})
+        launched.execute(chosen, note)  # finds the bytes that they read
+        sources = numpy.unique(numpy.concatenate(touched["load"])) - a.data_ptr()
+        a.view(-1)[sources] = torch.randint(256, sources.shape, dtype=torch.uint8)
+        launched.execute(chosen)
+
+    with _offline.gpu("sm90", execute_some):
+        launch.trttp(a, uplo, order=order, out=packed)
+    indices = numpy.unique(numpy.concatenate(touched["store"])) - packed.data_ptr()
+    growing, lines = (uplo == "U") == (order == "column"), numpy.arange(n)
+    starts = lines * (lines + 1) // 2 if growing else lines * (2 * n - lines + 1) // 2
+    line = starts.searchsorted(indices, "right") - 1
+    position = indices - starts[line] + (0 if growing else line)
+    assert torch.equal(packed[indices], a[line, position] if order == "row" else a[position, line])
+    assert indices.max() > 0.99 * len(packed)
 
 
 def test_100_000_shapes_do_not_grow_the_caches_without_bound():
@@ -149,7 +173,7 @@ def test_100_000_shapes_do_not_grow_the_caches_without_bound():
         for length in lengths:
             launch.roll(storage[:length], 1)
 
-    with on("gpu"), mock.patch.object(Launch, "_first_call", lambda *args: None):
+    with on_gpu(), mock.patch.object(Launch, "_first_call", lambda *args: None):
         roll_each(range(1, 97_000))
         gc.collect()
         tracemalloc.start()
@@ -169,7 +193,7 @@ def test_more_tiles_than_a_grid_holds_are_refused():
 
 
 def test_a_forked_worker():
-    with on("interpreter"):
+    with interpreting():
         assert launch.roll(torch.arange(3), 1).tolist() == [2, 0, 1]
         if not (child := os.fork()):
             try:

@@ -98,7 +98,7 @@ COMPILE_ONE = """
 import torch
 from tilemove import launch
 from tilemove.perf import _offline
-with _offline.gpu("sm90", lambda launched: launched.interpret()):
+with _offline.gpu("sm90", lambda launched: launched.execute()):
     print(launch.roll(torch.arange(3), 1).tolist())
 """
 
@@ -185,7 +185,7 @@ def test_a_captured_step_neither_tunes_nor_waits_and_replays_with_new_values(gpu
         tensors["sampled_token_ids"].random_(1000)
         want = oracles.advance_step(tensors, 5, 4, 4)
         for launched in gpu.launches:
-            launched.interpret()
+            launched.execute()
         assert {name: tensors[name].tolist() for name in decoding.STATE} == want
         assert torch.equal(result, oracles.feeds_repeat(feeds, counts.tolist(), 400))
 
