@@ -1,0 +1,92 @@
+"""Programs that users exported with an earlier release must keep loading and running.
+
+Never rewrite a sample. For new operators, add a module here and save it with
+`python -m tests.pytorch.test_saved_programs NAME`.
+"""
+
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+import torch
+
+from tests import decoding, oracles
+from tests.support import device
+from tilemove import launch
+
+FORMATS = Path(__file__).parents[1] / "formats"
+ops = torch.ops.tilemove
+
+
+class Version1(torch.nn.Module):
+    """Every launcher in each of its modes, and the operators that an exported backward pass holds."""
+
+    def forward(self, x, counts, plain, cann, speculative):
+        for tensors, options in ((plain, {}), (cann, {"cann_cores": 2}), (speculative, {"check": True})):
+            launch.advance_step(**tensors, num_seqs=3, num_queries=3, block_size=4, **options)
+        return (
+            launch.roll(x, (1, -2), (0, 2)), launch.roll(x, 7),
+            launch.slice_v3(x, (1, 0, 2), (-1, 3, -1)), launch.strided_slice(x, [-1], [-9], [2], [-2]),
+            launch.feeds_repeat(x, counts, 20), launch.feeds_repeat(x, counts),
+            launch.trttp(x, "L", order="row", diagonal=False), launch.tpttr(x, symmetric=True),
+            ops._strided_slice_backward(x, [12], [1], [12], [2], [2]), ops._feeds_repeat_backward(x, counts),
+            ops._tpttr_symmetric_backward(x, "U", "column", True),
+        )
+
+    @staticmethod
+    def inputs(batch):
+        x, counts = torch.randint(-9, 10, (batch, 6, 6)).float(), torch.tensor([2, 0, 1] + [0] * (batch - 3))
+        return x, counts, decoding.values(3), decoding.values(3), decoding.values(3, drafts=2)
+
+    @staticmethod
+    def expected(x, counts, plain, cann, speculative):
+        """The results, and then the three states."""
+        embedded = torch.stack([torch.zeros_like(x), x], -1).flatten(-2)
+        summed = torch.stack([run.sum(0) for run in x[:counts.sum()].split(counts.tolist())])
+        results = (
+            x.roll((1, -2), (0, 2)), x.roll(7), x[1:, :3, 2:], x.flip(2)[..., ::2],
+            oracles.feeds_repeat(x, counts, 20), x.repeat_interleave(counts, 0),
+            oracles.trttp(x, "L", "row", False), oracles.tpttr(x, symmetric=True),
+            embedded, summed, oracles.trttp(x + x.mT.triu(1)),
+        )
+        steps = (plain, None), (cann, 2), (speculative, None)
+        return results, [oracles.advance_step(tensors, 3, 3, 4, cores) for tensors, cores in steps]
+
+
+PROGRAMS = {"export-v1": Version1}
+
+
+def save(name):
+    module, shapes = PROGRAMS[name](), torch.export.ShapesCollection()
+    inputs = module.inputs(4)
+    shapes[inputs[0]] = shapes[inputs[1]] = {0: torch.export.Dim("batch", min=3, max=64)}
+    program = torch.export.export(module, inputs, dynamic_shapes=shapes)
+    for node in program.graph.nodes:
+        node.meta.pop("stack_trace", None)  # it holds local paths
+    torch.export.save(program, FORMATS / f"{name}.pt2")
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+@pytest.mark.parametrize("batch", [4, 7])
+def test_a_saved_program_loads_and_runs(name, batch):
+    inputs = PROGRAMS[name].inputs(batch)
+    results, states = PROGRAMS[name].expected(*inputs)
+    inputs = torch.utils._pytree.tree_map(lambda tensor: tensor.to(device()), inputs)
+    got = torch.export.load(FORMATS / f"{name}.pt2").module()(*inputs)
+    assert [result.tolist() for result in got] == [result.tolist() for result in results]
+    assert [{key: tensors[key].tolist() for key in decoding.STATE} for tensors in inputs[2:]] == states
+
+
+def test_the_samples_use_every_operator_and_hold_no_paths():
+    saved = b""
+    for name in PROGRAMS:
+        with zipfile.ZipFile(FORMATS / f"{name}.pt2") as archive:
+            saved += b"".join(map(archive.read, archive.namelist()))
+    registered = [name for name in torch._C._dispatch_get_all_op_names() if name.startswith("tilemove::")]
+    assert registered and [name for name in registered if f"{name.replace('::', '.')}.".encode() not in saved] == []
+    assert b"stack_trace" not in saved and b".py" not in saved
+
+
+if __name__ == "__main__":
+    save(sys.argv[1])
