@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from tilemove.launch._arguments import index_dtype, same_device
+from tilemove.launch._plan.arguments import index_dtype, same_device
 
 STATE = ("input_tokens", "input_positions", "seq_lens", "slot_mapping")
 

@@ -6,10 +6,8 @@ from typing import Any
 
 import torch
 
-from tilemove.launch import _backend
-from tilemove.launch._arguments import choice, dense, flag
-from tilemove.launch._launch import Launch, size_class
-from tilemove.launch._layout import (
+from tilemove.launch._plan.arguments import choice, dense, flag
+from tilemove.launch._plan.layout import (
     Axis,
     Description,
     Layout,
@@ -23,9 +21,11 @@ from tilemove.launch._layout import (
     vector_words,
     word_axes,
 )
-from tilemove.launch._library import Operator, define_linear, dense_out, dispatch, is_plain
-from tilemove.launch._result import Result
-from tilemove.triton_kernels._triangle import triangle
+from tilemove.launch._plan.result import Result
+from tilemove.launch._runtime import backends
+from tilemove.launch._runtime.launch import Launch, size_class
+from tilemove.launch._torch.library import Operator, define_linear, dense_out, dispatch, is_plain
+from tilemove.triton_kernels.triangle import triangle
 
 # The longest side whose index products fit int32.
 NARROW_SIDE = 32000
@@ -109,7 +109,7 @@ def _run(
     return target
 
 
-@_backend.planner
+@backends.planner
 def _plan(
     description: Description, mode: str, uplo: str, order: str, diagonal: bool, out: Description | None
 ) -> tuple[Result, Launch | None, bool]:
@@ -117,7 +117,7 @@ def _plan(
     name = "a" if packing else "ap"
     source = Layout.of(name, description)
     result = Result((_packed_shape if packing else _matrix_shape)(source, uplo, order, diagonal), out, {name: source})
-    backend = _backend.for_device(source.device)
+    backend = backends.for_device(source.device)
     if not result.layout.numel:
         return result, None, packing
 

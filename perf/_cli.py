@@ -15,16 +15,18 @@ from typing import Any
 import torch
 
 try:
-    from tilemove.launch import _backend
+    from tilemove.launch._runtime import backends
 except ImportError as unusable:
     if unusable.name != "triton":
         raise
     print(f"tilemove: {unusable}", file=sys.stderr)  # the remedy, with no traceback above it
     sys.exit(2)
-from tilemove.perf import _cases, _device_checks, _inspection, _overhead, _results, _sweep
+from tilemove.perf import _cases
 from tilemove.perf._cases import Case
-from tilemove.perf._measure import PEERS
-from tilemove.perf._workload import Workload
+from tilemove.perf.bench import device_checks, overhead, runner, sweep_results
+from tilemove.perf.bench.measuring import PEERS
+from tilemove.perf.bench.workload import Workload
+from tilemove.perf.inspection import reporting
 
 ALIASES = {"strttp": "trttp", "stpttr": "tpttr"}
 QUICK_BYTES, DEMO_BYTES = 1 << 16, 1 << 21
@@ -73,7 +75,7 @@ def _parser() -> argparse.ArgumentParser:
     show.add_argument("--plot", type=Path, help="draw the plot into this file")
     command(_tune)
     inspect = command(_inspect)
-    inspect.add_argument("--target", required=True, choices=_inspection.TARGETS)
+    inspect.add_argument("--target", required=True, choices=reporting.TARGETS)
     inspect.add_argument("--backward", action="store_true", help="the gradient cases in place of the forward ones")
     inspect.add_argument("--json", action="store_true")
     command(_overhead_command)
@@ -116,9 +118,9 @@ def _own_case(op: str, shape: str, dtype_name: str | None, arguments: str) -> Ca
     return case
 
 
-def _here() -> tuple[torch.device, _backend.Backend]:
-    device = _backend.default_device()
-    return device, _backend.for_device(device)
+def _here() -> tuple[torch.device, backends.Backend]:
+    device = backends.default_device()
+    return device, backends.for_device(device)
 
 
 def _demo(options: argparse.Namespace) -> int:
@@ -144,31 +146,31 @@ def _sweep_command(options: argparse.Namespace) -> int:
         raise ValueError("there is no accelerator to time; --quick runs small cases in the interpreter")
     if options.quick:
         cases = [case.shrunk(QUICK_BYTES) for case in cases]
-    results = _sweep.run(cases, options.peer or (["eager"] if options.quick else PEERS), options.output)
-    print(f"{_results.table(results)}\nwrote {options.output}")
+    results = runner.run(cases, options.peer or (["eager"] if options.quick else PEERS), options.output)
+    print(f"{sweep_results.table(results)}\nwrote {options.output}")
     if importlib.util.find_spec("matplotlib"):
         _draw(results, options.output.with_name(options.output.name.removesuffix(".json") + ".png"))
     else:
         print("no plot: it needs matplotlib, from the perf extra")
-    return int(bool(_results.failures(results)))
+    return int(bool(sweep_results.failures(results)))
 
 
 def _report(options: argparse.Namespace) -> int:
     """test, tune and time on this device in under 8 minutes, and write one file"""
     cases = _selected(options, _cases.FORWARD + _cases.BACKWARD)
-    checked = cases if options.op or options.case else [*_device_checks.AWKWARD, *cases]
+    checked = cases if options.op or options.case else [*device_checks.AWKWARD, *cases]
     peers: Sequence[str] = PEERS
     if _here()[1].interpreted:
         cases, peers = [case.shrunk(QUICK_BYTES) for case in cases], ["eager"]
-    results = _sweep.run(cases, peers, options.output, checked, options.seconds)
-    print(f"{_results.table(results)}\nwrote {options.output}")
-    return int(bool(_results.failures(results)))
+    results = runner.run(cases, peers, options.output, checked, options.seconds)
+    print(f"{sweep_results.table(results)}\nwrote {options.output}")
+    return int(bool(sweep_results.failures(results)))
 
 
 def _show(options: argparse.Namespace) -> int:
     """print the table of a saved sweep or report"""
-    results = _results.load(options.file)
-    print(_results.table(results))
+    results = sweep_results.load(options.file)
+    print(sweep_results.table(results))
     if options.plot:
         if not importlib.util.find_spec("matplotlib"):
             raise ValueError("--plot needs matplotlib, from the perf extra")
@@ -177,7 +179,7 @@ def _show(options: argparse.Namespace) -> int:
 
 
 def _draw(results: dict[str, Any], path: Path) -> None:
-    _results.plot(results, path)
+    sweep_results.plot(results, path)
     print(f"wrote {path}")
 
 
@@ -201,13 +203,13 @@ def _inspect(options: argparse.Namespace) -> int:
     """report what the cases compile to, with no device"""
     cases = _selected(options, _cases.BACKWARD if options.backward else _cases.FORWARD)
     reports = [
-        _inspection.report(dataclasses.replace(case, backward=options.backward), options.target) for case in cases
+        reporting.report(dataclasses.replace(case, backward=options.backward), options.target) for case in cases
     ]
     if options.json:
         print(json.dumps(reports, indent=1))
     else:
         print(f"Read from code compiled for {options.target}; nothing ran on a device.\n")
-        print(_results.columns([list(reports[0]), *(list(report.values()) for report in reports)]))
+        print(sweep_results.columns([list(reports[0]), *(list(report.values()) for report in reports)]))
     return 0
 
 
@@ -215,7 +217,7 @@ def _overhead_command(options: argparse.Namespace) -> int:
     """measure the launchers' own host time"""
     rows: list[list[Any]] = [["operator", "case", "host µs", "x torch.empty_like"]]
     for case in _selected(options, _cases.FORWARD):
-        microseconds, ratio = _overhead.measure(case)
+        microseconds, ratio = overhead.measure(case)
         rows.append([case.op, case.name, f"{microseconds:.1f}", f"{ratio:.1f}"])
-    print(f"Tensors on {_here()[0]}; the kernel launch is left out.\n\n{_results.columns(rows)}")
+    print(f"Tensors on {_here()[0]}; the kernel launch is left out.\n\n{sweep_results.columns(rows)}")
     return 0

@@ -7,10 +7,10 @@ from unittest import mock
 import pytest
 import torch
 
-from tilemove.launch import _backend, _interpreter
-from tilemove.perf._device_checks import preferring
-from tilemove.perf._trace import watching
-from tilemove.triton_kernels import _feeds_repeat
+from tilemove.launch._runtime import backends, interpreting
+from tilemove.perf.bench.device_checks import preferring
+from tilemove.perf.inspection.trace import watching
+from tilemove.triton_kernels import feeds_repeat
 
 POISON, GUARD = 0xA5, 64
 DTYPES = [
@@ -19,12 +19,12 @@ DTYPES = [
     torch.float64, torch.complex64, torch.complex128,
 ]
 LAYOUTS = ["contiguous", "offset", "padded", "stepped", "transposed", "channels_last"]
-HOME = _backend.default_device()
+HOME = backends.default_device()
 
 
 def device():
     """Where the tensors of the running test belong."""
-    return HOME if _backend.for_device(HOME).api is torch.get_device_module(HOME) else torch.device("cpu")
+    return HOME if backends.for_device(HOME).api is torch.get_device_module(HOME) else torch.device("cpu")
 
 
 def tensor(values, **options):
@@ -33,7 +33,7 @@ def tensor(values, **options):
 
 def runnable(tilings):
     """Triton-Ascend has no usable interpreter, so it runs only its own tilings."""
-    on_ascend = "ascend" in _backend.triton_backends
+    on_ascend = "ascend" in backends.triton_backends
     return [tiling for tiling in tilings if tiling.target == "ascend" or not on_ascend]
 
 
@@ -51,22 +51,22 @@ def each_target(module):
 def forced_tiling(tiling):
     """Use `tiling` wherever it applies: on its own device if that is here, else in the GPU emulator or interpreted."""
     with contextlib.ExitStack() as stack:
-        if tiling.target == "gpu" and _backend.for_device(HOME).target != "gpu":
+        if tiling.target == "gpu" and backends.for_device(HOME).target != "gpu":
             from tests.gpu import emulator  # Triton-Ascend has no NVIDIA backend to import
 
             stack.enter_context(emulator.running())
-        backend = _backend.for_device(HOME)
+        backend = backends.for_device(HOME)
         if backend.target != tiling.target:
-            programs = 5 if tiling.target == "ascend" else _backend.GRID_LIMITS[tiling.target]
-            backend = _backend.Backend(tiling.target, "interpreter", programs, interpreted=True)
+            programs = 5 if tiling.target == "ascend" else backends.GRID_LIMITS[tiling.target]
+            backend = backends.Backend(tiling.target, "interpreter", programs, interpreted=True)
             # Ascend's shares are chosen for 40 or 48 cores, and each costs the interpreter a search.
-            stack.enter_context(mock.patch.object(_feeds_repeat, "ASCEND_SHARES", 2 * programs))
+            stack.enter_context(mock.patch.object(feeds_repeat, "ASCEND_SHARES", 2 * programs))
         stack.enter_context(preferring(tiling.label, backend))
         yield
 
 
 def check_interpreted_bounds(monkeypatch):
-    run = _interpreter.run
+    run = interpreting.run
 
     def checked(kernel, grid, args):
         tensors = [value.base for name, value in args.items() if name.endswith("_ptr") and value is not None]
@@ -77,7 +77,7 @@ def check_interpreted_bounds(monkeypatch):
         with watching(check):
             run(kernel, grid, args)
 
-    monkeypatch.setattr(_interpreter, "run", checked)
+    monkeypatch.setattr(interpreting, "run", checked)
 
 
 def geometry(shape, layout):

@@ -6,7 +6,7 @@ then runs the result and checks each global-memory access against the tensor's f
 
 import contextlib
 
-from tilemove.perf._ascend.device import MemoryFault, emulated
+from tilemove.perf.inspection.ascend.device import MemoryFault, emulated
 
 __all__ = ["MemoryFault", "install", "observers", "recording"]
 

@@ -8,9 +8,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tilemove.perf._ascend.device import ARCH
-from tilemove.triton_kernels._counts import block_sums
-from tilemove.triton_kernels._segment_sum import segment_sum
+from tilemove.perf.inspection.ascend.device import ARCH
+from tilemove.triton_kernels.common.counts import block_sums
+from tilemove.triton_kernels.segment_sum import segment_sum
 
 VERSIONS = ("1.0.0", "1.1.0", "1.2.0")  # the compilers of CANN 8.5, 9.0 and 9.1
 SWITCHES = ("auto-multi-buffer", "auto-bind-sub-block", "hfusion-compile", "hivm-compile", "triton-kernel-compile")

@@ -8,12 +8,14 @@ import torch
 from tests import decoding
 from tests.ascend import emulator, hivm
 from tilemove import launch
-from tilemove.launch import _backend, _winners
-from tilemove.launch._launch import Launch
-from tilemove.perf import _cli, _device_checks, _inspection
+from tilemove.launch._runtime import backends, winners
+from tilemove.launch._runtime.launch import Launch
+from tilemove.perf import _cli
 from tilemove.perf._cases import BACKWARD, FORWARD
+from tilemove.perf.bench import device_checks
+from tilemove.perf.inspection import reporting
 
-JOBS = _device_checks.jobs(FORWARD + BACKWARD, "ascend")
+JOBS = device_checks.jobs(FORWARD + BACKWARD, "ascend")
 UNIFIED_BUFFER = 192 << 10
 
 
@@ -26,15 +28,15 @@ def is_strided(case):
 
 def payload_read(run):
     first = run.launched.source.fn.arg_names[0]
-    return sum(run.traffic[first].moved) if first in run.traffic and first not in _inspection.STEERING else 0
+    return sum(run.traffic[first].moved) if first in run.traffic and first not in reporting.STEERING else 0
 
 
 @pytest.mark.parametrize(("case", "label"), JOBS, ids=[f"{case.op}-{case.name}-{label}" for case, label in JOBS])
 def test_case(case, label):
-    case = case.shrunk(_inspection.EMULATED_BYTES)
-    with _device_checks.preferring(label, _backend.for_device(None)):
-        runs = _inspection.emulate(case)  # compares the result with torch's
-    figures = _inspection.ascend_figures(runs)
+    case = case.shrunk(reporting.EMULATED_BYTES)
+    with device_checks.preferring(label, backends.for_device(None)):
+        runs = reporting.emulate(case)  # compares the result with torch's
+    figures = reporting.ascend_figures(runs)
     assert figures["grid"] <= 40 and 2 * figures["tile_bytes"] <= UNIFIED_BUFFER
     if case.name == "graph edges":  # each 8-byte row is read as a scalar, then stored in bulk for all its copies
         assert figures["bulk_share"] >= 0.9
@@ -62,7 +64,7 @@ def test_the_grid_is_the_core_count_at_any_size(monkeypatch):
 
     monkeypatch.setattr(Launch, "_first_call", plan_only)
     x = torch.zeros(1, dtype=torch.uint8).expand(1 << 17, 1 << 8, 1 << 8)
-    with _backend.forced(_backend.for_device(None)):
+    with backends.forced(backends.for_device(None)):
         launch.roll(x, (1, 1), (1, 2))
         launch.trttp(x)
         launch.feeds_repeat(x, torch.ones(1, dtype=torch.int64).expand(1 << 17), 1 << 17, check=False)
@@ -73,12 +75,12 @@ def test_the_grid_is_the_core_count_at_any_size(monkeypatch):
 def test_triton_ascends_autotuner_advances_the_state_once(monkeypatch, tmp_path, capsys, drafts):
     monkeypatch.delenv("TILEMOVE_AUTOTUNE")
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(_winners, "_known", {})
+    monkeypatch.setattr(winners, "_known", {})
     fences = decoding.fenced(decoding.values(70, drafts=drafts))
-    with _backend.forced(_backend.for_device(None)), emulator.recording() as runs:
+    with backends.forced(backends.for_device(None)), emulator.recording() as runs:
         for _ in range(3):
             decoding.check_step(fences, check=False)
-    assert len(runs) == 2 * 2 + 3 and len(list(tmp_path.rglob(_winners.FILE_NAME))) == 1
+    assert len(runs) == 2 * 2 + 3 and len(list(tmp_path.rglob(winners.FILE_NAME))) == 1
     assert "WARNING" not in capsys.readouterr().out  # as it prints for options that only GPUs have
 
 
@@ -90,7 +92,7 @@ def test_inspect_command(capsys):
 
 
 def test_cpu_tensors_are_refused_without_the_emulator():
-    with _backend.forced(None), pytest.raises(ValueError, match="Triton-Ascend's writes out of bounds"):
+    with backends.forced(None), pytest.raises(ValueError, match="Triton-Ascend's writes out of bounds"):
         launch.roll(torch.ones(3), 1)
 
 

@@ -10,13 +10,13 @@ import triton
 
 from tests import decoding
 from tests.ascend import emulator, hivm
-from tilemove.launch import _backend, _winners
+from tilemove.launch._runtime import backends, winners
 
 PROFILED = """
 import torch, triton
 from tests.ascend import profiler
 from tilemove import launch
-from tilemove.launch import _launch
+from tilemove.launch._runtime import launch as _launch
 profiler.install()
 {change}
 x = torch.arange(35.0).view(5, 7)
@@ -36,7 +36,7 @@ def test_the_profiler_gets_the_shapes_of_a_first_call_and_of_a_relaunch():
 
 
 def test_tritons_own_pointer_wrapper_crashes_under_the_profiler():
-    assert profiled("_launch._Pointer = triton.reinterpret").returncode < 0  # killed by a signal
+    assert profiled("launch._Pointer = triton.reinterpret").returncode < 0  # killed by a signal
 
 
 @pytest.mark.parametrize(("drafts", "options", "stepped"), [
@@ -63,7 +63,7 @@ def test_a_missing_compiler_is_an_error():
 def failing_timer(monkeypatch, tmp_path):
     monkeypatch.delenv("TILEMOVE_AUTOTUNE")
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(_winners, "_known", {})
+    monkeypatch.setattr(winners, "_known", {})
 
     def fail_with(error):
         def timer(call, **options):
@@ -72,7 +72,7 @@ def failing_timer(monkeypatch, tmp_path):
 
         monkeypatch.setattr(triton.runtime.driver.active, "get_benchmarker", lambda: timer)
 
-    with _backend.forced(_backend.for_device(None)):
+    with backends.forced(backends.for_device(None)):
         yield fail_with
 
 
@@ -80,7 +80,7 @@ def failing_timer(monkeypatch, tmp_path):
 def test_an_npu_too_full_to_time_on_advances_once_on_the_default(failing_timer, kind):
     failing_timer(kind("NPU out of memory. Tried to allocate 192.00 MiB"))
     decoding.check_step(decoding.fenced(decoding.values(70)), check=False)
-    assert not _winners._known
+    assert not winners._known
 
 
 def test_other_failures_of_the_timer_are_raised(failing_timer):

@@ -6,8 +6,8 @@ checks each access for alignment, bounds and races.
 
 import contextlib
 
-from tilemove.perf._gpu.device import emulated
-from tilemove.perf._gpu.memory import Fault
+from tilemove.perf.inspection.gpu.device import emulated
+from tilemove.perf.inspection.gpu.memory import Fault
 
 __all__ = ["Fault", "install", "running"]
 

@@ -10,10 +10,9 @@ import pytest
 import torch
 
 from tests import decoding
-from tests.gpu import emulator
 from tests.operators.calls import each_call
 from tilemove import launch
-from tilemove.launch import _winners
+from tilemove.launch._runtime import winners
 
 ROOT = Path(__file__).parents[2]
 
@@ -30,6 +29,7 @@ for execute in (False, True, False):
 """
 
 
+@pytest.mark.usefixtures("launches")  # for its skip
 def test_install_with_and_without_execution():
     done = subprocess.run([sys.executable, "-c", INSTALLS], cwd=ROOT, capture_output=True, text=True)
     assert done.stdout.splitlines() == ["False []", f"True {[(True, 32, 32)] * 2}", "False []"], done.stderr
@@ -38,8 +38,8 @@ def test_install_with_and_without_execution():
 @pytest.fixture
 def tuning(monkeypatch):
     monkeypatch.delenv("TILEMOVE_AUTOTUNE")
-    monkeypatch.setattr(_winners, "recall", lambda key: _winners._known.get(key))
-    monkeypatch.setattr(_winners, "_known", {})
+    monkeypatch.setattr(winners, "recall", lambda key: winners._known.get(key))
+    monkeypatch.setattr(winners, "_known", {})
 
 
 def test_tuning_then_tritons_launcher_then_the_direct_relaunch(tuning, launches):
@@ -78,20 +78,19 @@ def test_a_table_with_no_columns(launches, shape, options):
 
 
 def example(name, capsys):
-    with emulator.running() as launches:
-        runpy.run_path(str(ROOT / "examples" / name), run_name="__main__")
-    return capsys.readouterr().out.splitlines(), launches
+    runpy.run_path(str(ROOT / "examples" / name), run_name="__main__")
+    return capsys.readouterr().out.splitlines()
 
 
-def test_a_swin_training_step(capsys):
-    lines, launches = example("swin.py", capsys)
+def test_a_swin_training_step(launches, capsys):
+    lines = example("swin.py", capsys)
     assert lines[-3:] == ["6 rolls ran in tilemove", "identical output: True", "identical gradients: True"]
     assert collections.Counter(counts.kernel for counts in launches) == {"strided_copy": 12}
     # Each stage rolls there and back, forward and backward, on half the bytes of the stage before.
     assert sum(counts.store_sectors for counts in launches) * 32 == 4 * (2 * 56 * 56 * 96 * 4) * (4 + 2 + 1) // 4
 
 
-def test_decoding_distilgpt2(tuning, capsys):
-    lines, launches = example("paged_decoding.py", capsys)
+def test_decoding_distilgpt2(tuning, launches, capsys):
+    lines = example("paged_decoding.py", capsys)
     assert lines[-1] == "identical to generate: True"
     assert collections.Counter(counts.kernel for counts in launches) == {"advance_plain": 3 + 15}  # configs, then steps

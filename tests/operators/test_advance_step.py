@@ -4,7 +4,7 @@ import torch
 from tests.decoding import STATE, check_step, fenced, step, values
 from tests.support import each_target, each_tiling, tensor
 from tilemove import launch
-from tilemove.triton_kernels import _advance_step
+from tilemove.triton_kernels import advance_step
 
 MIXED = ("seq_lens", "block_tables")
 ALL = (*STATE, "sampled_token_ids", "block_tables", "spec_token", "accepted_num")
@@ -33,7 +33,7 @@ def test_worked_speculative_example():
     assert state.tolist() == [[31, 60, 61], [3, 4, 5], [4, 5, 6], [23, 8, 9]]
 
 
-@each_tiling(_advance_step)
+@each_tiling(advance_step)
 @pytest.mark.parametrize(("shape", "options"), [
     ({"requests": 1100, "queries": 531}, {}), ({"requests": 300, "queries": 70}, {"cann_cores": 3}),
     ({"requests": 77, "drafts": 4}, {}), ({"requests": 5, "drafts": 300}, {}),
@@ -42,7 +42,7 @@ def test_every_tiling(tiling, shape, options):
     check_step(fenced(values(**shape), MIXED), check=True, **options)
 
 
-@each_target(_advance_step)
+@each_target(advance_step)
 @each_mode
 @pytest.mark.parametrize(("layout", "narrow", "block_size"), [
     ("stepped", (), 4), ("transposed", ALL, 3), ("padded", ALL[::2], 1),
@@ -63,7 +63,7 @@ def test_steps_across_block_boundaries():
         check_step(fences, check=True)
 
 
-@each_target(_advance_step)
+@each_target(advance_step)
 @each_mode
 @pytest.mark.parametrize(("narrow", "block_size"), [((), 4), (ALL[::2], 1), (ALL[1::2], 3), (("slot_mapping",), 4)])
 def test_unchecked_values_follow_the_formulas(tiling, shape, options, narrow, block_size):

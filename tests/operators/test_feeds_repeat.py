@@ -7,7 +7,7 @@ import torch
 from tests import oracles
 from tests.support import DTYPES, LAYOUTS, Fenced, check_move, device, each_target, each_tiling, tensor
 from tilemove import launch
-from tilemove.triton_kernels import _feeds_repeat
+from tilemove.triton_kernels import feeds_repeat
 
 HUGE = (1 << 63) - 1
 
@@ -23,7 +23,7 @@ def drawn(n, high):
     return torch.randint(high + 1, (n,)).tolist()
 
 
-@each_tiling(_feeds_repeat)
+@each_tiling(feeds_repeat)
 @pytest.mark.parametrize(("n", "row", "dtype"), [
     (150, (256,), torch.float16), (300, (13,), torch.float32), (1100, (), torch.int64), (3, (9001,), torch.float32),
 ])
@@ -37,25 +37,25 @@ def test_every_dtype(dtype):
     check([2, 0, 3, 1], (5,), 8, dtype, out_layout=None)
 
 
-@each_target(_feeds_repeat)
+@each_target(feeds_repeat)
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_layouts_as_input_and_as_out(tiling, layout):
     check([2, 0, 3, 1], (3, 2, 4), 8, layout=layout)
     check([2, 0, 3, 1], (3, 2, 4), 8, out_layout=layout)
 
 
-@each_target(_feeds_repeat)
+@each_target(feeds_repeat)
 def test_rows_of_many_axes(tiling):
     check([1, 2], (2, 2, 2, 2, 3), 4, layout="padded")
 
 
-@each_target(_feeds_repeat)
+@each_target(feeds_repeat)
 @pytest.mark.parametrize("make", [
     lambda block: [], lambda block: [0] * (block + 9), lambda block: [0] * (block + 9) + [3000] + [0] * block,
     lambda block: [5] + [0] * (3 * block) + [5], lambda block: [1] * block + [2],
 ], ids=["none", "all zero", "one among zeros", "far apart", "past a block"])
 def test_skewed_counts(tiling, make):
-    counts = make(_feeds_repeat.counts_per_block(tiling.target, 12))
+    counts = make(feeds_repeat.counts_per_block(tiling.target, 12))
     check(counts, (3,), sum(counts) + 7)
     check(counts, (3,), None)
 
@@ -69,7 +69,7 @@ def test_a_count_that_float32_cannot_hold():
     assert bool((result[:2**24 + 1] == 1).all()) and result[2**24:].tolist() == [1, 2, 0]
 
 
-@each_target(_feeds_repeat)
+@each_target(feeds_repeat)
 @pytest.mark.parametrize("counts", [
     [2, -5, 1], [4, 4, 4], [HUGE, HUGE, 1], [-HUGE - 1, 1, HUGE], [0] * 1030 + [HUGE] * 1030, [-1] * 1100 + [2],
 ], ids=["negative", "too many", "wrapping", "extremes", "wrapping blocks", "negative blocks"])

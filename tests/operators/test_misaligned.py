@@ -8,7 +8,8 @@ import torch
 from tests.operators import test_triangle
 from tests.support import check_move, runnable
 from tilemove import launch
-from tilemove.triton_kernels import _strided_copy, _triangle
+from tilemove.triton_kernels import triangle
+from tilemove.triton_kernels.common import strided_copy
 
 each_width = pytest.mark.parametrize("dtype", [torch.uint8, torch.int16, torch.int32, torch.int64], ids=str)
 
@@ -18,7 +19,7 @@ def realigning(module):
     return pytest.mark.parametrize("tiling", tilings[-1:], indirect=True, ids=lambda tiling: tiling.label)
 
 
-@realigning(_strided_copy)
+@realigning(strided_copy)
 @each_width
 @pytest.mark.parametrize("run_bytes", [256, 1040])
 def test_rolls(tiling, dtype, run_bytes):
@@ -32,7 +33,7 @@ def test_rolls(tiling, dtype, run_bytes):
         check_move(ours, oracle, (phases, phases, n), dtype, x, y)
 
 
-@realigning(_triangle)
+@realigning(triangle)
 @each_width
 @pytest.mark.parametrize(("mode", "uplo", "diagonal"), [("pack", "U", True), ("unpack", "L", False)])
 def test_triangles(tiling, dtype, mode, uplo, diagonal):

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from tests import decoding, oracles
 from tests.support import DTYPES, check_move, forced_tiling, runnable, tensor
 from tilemove import launch
-from tilemove.triton_kernels import _advance_step, _feeds_repeat, _strided_copy, _triangle
+from tilemove.triton_kernels import advance_step, feeds_repeat, triangle
+from tilemove.triton_kernels.common import strided_copy
 
 dtypes = st.sampled_from(DTYPES)
 SIZES = st.integers(1, 6) | st.sampled_from([0, 2, 3, 8, 16, 33, 64, 200, 520])
@@ -57,14 +58,14 @@ def test_roll(data, shape):
     dims = data.draw(st.lists(st.integers(-len(shape), len(shape) - 1), max_size=5)) if shape else []
     shifts = [data.draw(st.integers(-20, 20) | st.integers(-9000, 9000)) for _ in dims or [0]]
     ours = functools.partial(launch.roll, shifts=shifts, dims=dims)
-    check(data, _strided_copy, ours, lambda x: x.roll(shifts, dims), shape)
+    check(data, strided_copy, ours, lambda x: x.roll(shifts, dims), shape)
 
 
 @given(st.data(), shapes())
 def test_slice_v3(data, shape):
     begin = [data.draw(st.integers(0, n // 2)) for n in shape]
     size = [data.draw(st.just(-1) | st.integers((n - b) // 2, n - b)) for n, b in zip(shape, begin, strict=True)]
-    check_named(data, _strided_copy, "slice_v3", shape, begin=begin, size=size)
+    check_named(data, strided_copy, "slice_v3", shape, begin=begin, size=size)
 
 
 @given(st.data(), shapes())
@@ -74,7 +75,7 @@ def test_strided_slice(data, shape):
     bounds = [(data.draw(st.integers(-9, 2)), data.draw(st.integers(-2, 600))) for _ in axes]
     bounds = [(low, high) if step > 0 else (~low, ~high) for (low, high), step in zip(bounds, steps, strict=True)]
     starts, ends = [start for start, _ in bounds], [end for _, end in bounds]
-    check_named(data, _strided_copy, "strided_slice", shape, starts=starts, ends=ends, axes=axes, steps=steps)
+    check_named(data, strided_copy, "strided_slice", shape, starts=starts, ends=ends, axes=axes, steps=steps)
 
 
 @given(st.data(), shapes(4, 300), st.integers(0, 150))
@@ -88,7 +89,7 @@ def test_feeds_repeat_with_any_counts(data, row, size):
     def oracle(x):
         return oracles.feeds_repeat(x, counts, size) if size else x[:0]
 
-    check(data, _feeds_repeat, ours, oracle, (len(counts), *row))
+    check(data, feeds_repeat, ours, oracle, (len(counts), *row))
 
 
 @given(st.data(), shapes(3, 8), st.integers(0, 12) | st.sampled_from([16, 33, 64, 100]), st.booleans())
@@ -98,9 +99,9 @@ def test_triangles(data, batch, n, packing):
         "diagonal": data.draw(st.booleans()),
     }
     if packing:
-        check_named(data, _triangle, "trttp", (*batch, n, n), **form)
+        check_named(data, triangle, "trttp", (*batch, n, n), **form)
     else:
-        check_named(data, _triangle, "tpttr", (*batch, n * (n + 1) // 2), symmetric=data.draw(st.booleans()), **form)
+        check_named(data, triangle, "tpttr", (*batch, n * (n + 1) // 2), symmetric=data.draw(st.booleans()), **form)
 
 
 @given(
@@ -116,5 +117,5 @@ def test_advance_step_with_any_values(data, requests, width, block_size, drafts)
             source.view(-1)[place % max(source.numel(), 1):][:3] = value
     narrow = data.draw(st.sets(st.sampled_from(sorted(tensors))))
     layout = data.draw(st.sampled_from(["contiguous", "offset", "padded", "stepped", "transposed"]))
-    with forced_tiling(data.draw(tilings(_advance_step))):
+    with forced_tiling(data.draw(tilings(advance_step))):
         decoding.check_step(decoding.fenced(tensors, narrow, layout), block_size, cann_cores=cores, check=False)

@@ -6,7 +6,7 @@ import torch
 
 from tests.support import DTYPES, LAYOUTS, check_move, device, each_target, each_tiling, tensor
 from tilemove import launch
-from tilemove.triton_kernels import _strided_copy
+from tilemove.triton_kernels.common import strided_copy
 
 
 def check(shape, shifts, dims=None, *args, **options):
@@ -14,7 +14,7 @@ def check(shape, shifts, dims=None, *args, **options):
     check_move(roll, lambda x: torch.roll(x, shifts, () if dims is None else dims), shape, *args, **options)
 
 
-@each_tiling(_strided_copy)
+@each_tiling(strided_copy)
 @pytest.mark.parametrize(("shape", "shifts", "dims", "dtype", "layout"), [
     ((3, 14, 14, 96), (-3, -3), (1, 2), torch.float16, "contiguous"),
     ((37, 1021), 3, 1, torch.float16, "offset"),
@@ -31,7 +31,7 @@ def test_every_dtype(dtype):
     check((5, 6, 7), (2, -3), (0, 2), dtype, out_layout=None)
 
 
-@each_target(_strided_copy)
+@each_target(strided_copy)
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize(("shifts", "dims"), [((1, -2, 3), (0, 2, 3)), (77, None)], ids=["dims", "flat"])
 def test_layouts_as_input_and_as_out(tiling, layout, shifts, dims):
@@ -39,20 +39,20 @@ def test_layouts_as_input_and_as_out(tiling, layout, shifts, dims):
     check((2, 4, 5, 8), shifts, dims, out_layout=layout)
 
 
-@each_target(_strided_copy)
+@each_target(strided_copy)
 def test_every_flat_shift_borrows_across_strided_axes(tiling):
     for shift in range(25):
         check((2, 3, 4), shift, None, layout="transposed", out_layout="padded")
 
 
-@each_target(_strided_copy)
+@each_target(strided_copy)
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.float16, torch.float32], ids=str)
 def test_every_misalignment_of_long_runs(tiling, dtype):
     for shift in range(1, 17):
         check((3, 1100 + shift % 3), shift * 35, 1, dtype)
 
 
-@each_target(_strided_copy)
+@each_target(strided_copy)
 @pytest.mark.parametrize("dims", [tuple(range(9)), None], ids=["dims", "flat"])
 def test_more_axes_than_the_kernel_has_arguments(tiling, dims):
     check((2, 2, 2, 3, 2, 2, 3, 4, 5), (1,) * 9 if dims else 1234, dims, layout="padded")

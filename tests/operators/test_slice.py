@@ -7,7 +7,7 @@ import torch
 from tests import oracles
 from tests.support import DTYPES, LAYOUTS, check_move, each_target, each_tiling, tensor
 from tilemove import launch
-from tilemove.triton_kernels import _strided_copy
+from tilemove.triton_kernels.common import strided_copy
 
 
 def check(name, shape, args, *more, **options):
@@ -18,7 +18,7 @@ def check(name, shape, args, *more, **options):
     check_move(ours, oracle, shape, *more, **options)
 
 
-@each_tiling(_strided_copy)
+@each_tiling(strided_copy)
 @pytest.mark.parametrize(("name", "shape", "args", "dtype"), [
     ("slice_v3", (70, 3, 192), ((0, 0, 128), (-1, -1, 64)), torch.bfloat16),
     ("slice_v3", (5, 40, 256), ((0, 3, 19), (-1, 35, 224)), torch.uint8),
@@ -34,7 +34,7 @@ def test_every_dtype(dtype):
     check("strided_slice", (5, 9), ([4, 8], [0, 0], None, [-1, -3]), dtype, out_layout=None)
 
 
-@each_target(_strided_copy)
+@each_target(strided_copy)
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_unequal_axes_in_every_layout(tiling, layout):
     args = (1, 2, 0, 3), (2, 3, -1, 4)

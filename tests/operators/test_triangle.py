@@ -9,7 +9,7 @@ from scipy.linalg import lapack
 from tests import oracles
 from tests.support import DTYPES, LAYOUTS, check_move, device, each_target, each_tiling, tensor
 from tilemove import launch
-from tilemove.triton_kernels import _triangle
+from tilemove.triton_kernels import triangle
 
 FORMS = [
     {"uplo": uplo, "order": order, "diagonal": diagonal}
@@ -27,7 +27,7 @@ def check(mode, batch, n, form, *args, **options):
     check_move(ours, oracle, shape, *args, **options)
 
 
-@each_tiling(_triangle)
+@each_tiling(triangle)
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize(("batch", "n", "form", "dtype"), [
     ((37,), 27, FORMS[7], torch.float16), ((), 201, FORMS[2], torch.float32), ((2,), 132, FORMS[0], torch.float32),
@@ -36,14 +36,14 @@ def test_every_tiling(tiling, mode, batch, n, form, dtype):
     check(mode, batch, n, form, dtype)
 
 
-@each_target(_triangle)
+@each_target(triangle)
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("form", FORMS, ids=lambda form: "-".join(map(str, form.values())))
 def test_every_form(tiling, mode, form):
     check(mode, (), 131, form, torch.int64)
 
 
-@each_target(_triangle)
+@each_target(triangle)
 @pytest.mark.parametrize("mode", ["pack", "unpack"])
 @pytest.mark.parametrize("uplo", "UL")
 def test_lines_longer_than_a_tile(tiling, mode, uplo):
@@ -56,7 +56,7 @@ def test_every_dtype(mode, dtype):
     check(mode, (3,), 5, {}, dtype, out_layout=None)
 
 
-@each_target(_triangle)
+@each_target(triangle)
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("layout", LAYOUTS[2:])
 def test_layouts_of_batches(tiling, mode, layout):

@@ -11,9 +11,9 @@ import torch
 import triton
 
 from tilemove import launch
-from tilemove.launch import _backend
+from tilemove.launch._runtime import backends
 
-detect = _backend._detect.__wrapped__
+detect = backends._detect.__wrapped__
 NPU = SimpleNamespace(type="npu", index=1)
 
 
@@ -32,7 +32,7 @@ def npu(monkeypatch):
     properties = SimpleNamespace(get_device_properties=lambda index: {"num_aicore": 24, "num_vectorcore": 48})
     monkeypatch.setattr(torch, "get_device_module", {"npu": api}.get)
     monkeypatch.setattr(triton.runtime, "driver", SimpleNamespace(active=SimpleNamespace(utils=properties)))
-    monkeypatch.setattr(_backend, "triton_backends", {"ascend": None})
+    monkeypatch.setattr(backends, "triton_backends", {"ascend": None})
     return entered
 
 
@@ -45,9 +45,9 @@ def test_an_npu_gets_one_program_for_each_vector_core(npu):
 def test_private_npu_formats_are_refused_on_every_call(npu, monkeypatch, code):
     formats = SimpleNamespace(get_npu_format=lambda tensor: 2)
     monkeypatch.setitem(sys.modules, "torch_npu", formats)
-    monkeypatch.setattr("tilemove.launch._launch.Launch._first_call", lambda *args: None)
+    monkeypatch.setattr("tilemove.launch._runtime.launch.Launch._first_call", lambda *args: None)
     x = torch.ones(16, 16)
-    with _backend.forced(detect(NPU)):
+    with backends.forced(detect(NPU)):
         launch.roll(x, 1)
         formats.get_npu_format = lambda tensor: code
         with pytest.raises(ValueError, match=f"private NPU format {code}.*npu_format_cast"):
@@ -55,13 +55,13 @@ def test_private_npu_formats_are_refused_on_every_call(npu, monkeypatch, code):
 
 
 def test_an_npu_with_the_wrong_triton(monkeypatch):
-    monkeypatch.setattr(_backend, "triton_backends", {"nvidia": None})
+    monkeypatch.setattr(backends, "triton_backends", {"nvidia": None})
     with pytest.raises(ValueError, match=r"has no Ascend backend.*pip install triton-ascend=="):
         detect(NPU)
 
 
 def test_cpu_tensors_beside_an_accelerator(monkeypatch):
-    monkeypatch.setattr(_backend, "default_device", lambda: torch.device("cuda", 0))
+    monkeypatch.setattr(backends, "default_device", lambda: torch.device("cuda", 0))
     with pytest.raises(ValueError, match="move them to cuda:0, or set TRITON_INTERPRET=1"):
         detect(torch.device("cpu"))
 
@@ -74,7 +74,7 @@ def test_other_devices():
 REPLACED_AUTOTUNE = """
 import triton
 triton.autotune = triton.runtime.autotune = None  # importing triton.backends.ascend.runtime puts its own tuner here
-from tilemove.perf._device_checks import TUNED
+from tilemove.perf.bench.device_checks import TUNED
 print({type(kernel) for kernel in TUNED} == {triton.runtime.autotuner.Autotuner})
 """
 

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 from packaging.requirements import Requirement
 
-from tilemove.launch import _installation
+from tilemove.launch._runtime import installation
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -33,8 +33,8 @@ def test_only_the_extras_for_other_hosts_bring_a_triton():
 def host(monkeypatch):
     def having(packages, origin="triton/__init__.py"):
         spec = SimpleNamespace(origin=origin) if {"triton", "triton-ascend"} & set(packages) else None
-        monkeypatch.setattr(_installation, "version", packages.get)
-        monkeypatch.setattr(_installation, "find_spec", lambda name: spec)
+        monkeypatch.setattr(installation, "version", packages.get)
+        monkeypatch.setattr(installation, "find_spec", lambda name: spec)
 
     monkeypatch.delenv("ASCEND_HOME_PATH", raising=False)
     return having
@@ -49,9 +49,9 @@ def test_which_tritons_are_refused(host, triton, ascend, refused):
     host({"triton": triton, "triton-ascend": ascend})
     if refused:
         with pytest.raises(ImportError, match=f"triton {triton} "):
-            _installation.require_triton()
+            installation.require_triton()
     else:
-        assert _installation.require_triton() is None
+        assert installation.require_triton() is None
 
 
 @pytest.mark.parametrize(("packages", "origin", "remedy"), [
@@ -65,7 +65,7 @@ def test_which_tritons_are_refused(host, triton, ascend, refused):
 def test_the_remedy_suits_the_host(host, packages, origin, remedy):
     host(packages, origin)
     with pytest.raises(ImportError) as caught:
-        _installation.require_triton()
+        installation.require_triton()
     assert remedy in str(caught.value) and (ELSEWHERE in str(caught.value)) != (ASCEND in str(caught.value))
 
 
@@ -73,7 +73,7 @@ def test_cann_alone_marks_an_ascend_host(host, monkeypatch):
     host({})
     monkeypatch.setenv("ASCEND_HOME_PATH", "cann")
     with pytest.raises(ImportError, match=ASCEND):
-        _installation.require_triton()
+        installation.require_triton()
 
 
 def test_the_command_with_no_triton_prints_one_line():

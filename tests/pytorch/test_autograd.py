@@ -6,7 +6,7 @@ from tests import decoding, oracles
 from tests.operators.calls import each_call
 from tests.support import device, tensor
 from tilemove import launch
-from tilemove.launch import _backend
+from tilemove.launch._runtime import backends
 
 
 def whole_numbers(*shape):
@@ -16,7 +16,7 @@ def whole_numbers(*shape):
 @each_call
 def test_second_order(ours, oracle):
     x = whole_numbers(6, 6)
-    if _backend.for_device(x.device).target != "ascend":
+    if backends.for_device(x.device).target != "ascend":
         x = x.double()
     options = {"fast_mode": True, "eps": 0.5}  # the operators are linear, so a large step is exact
     assert torch.autograd.gradcheck(ours, x.requires_grad_(), check_forward_ad=True, **options)

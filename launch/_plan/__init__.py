@@ -1,0 +1,1 @@
+"""From a call's arguments to a plan: checks, layouts, axes, overlap and results."""

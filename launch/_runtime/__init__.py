@@ -1,0 +1,1 @@
+"""Running a plan: backends, the launch and stored tuning results."""

@@ -1,0 +1,1 @@
+"""What torch sees of an operator: the dispatcher, transforms and DTensor."""

@@ -1,0 +1,1 @@
+"""Checking and timing the cases, and the results' file, table and plot."""

@@ -1,0 +1,1 @@
+"""What the cases compile to and do on a device that need not be here."""

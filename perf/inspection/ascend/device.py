@@ -1,0 +1,119 @@
+"""An emulated Ascend device: Triton-Ascend's own launch path and compiler, with a CPU behind the last stage."""
+
+import contextlib
+import ctypes
+import functools
+import hashlib
+import shutil
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+from unittest import mock
+
+import numpy
+from triton.backends import backends
+from triton.backends.compiler import GPUTarget
+
+from tilemove.launch._plan.layout import Layout, describe
+from tilemove.launch._runtime.backends import GRID_LIMITS, Backend
+from tilemove.perf.inspection import offline
+from tilemove.perf.inspection.ascend import build
+
+ARCH, CORES = "Ascend910B3", 40
+BULK, STRIDED, SCALAR = range(3)
+
+_one_launch = threading.Lock()  # the runtime's state is global
+
+
+class MemoryFault(RuntimeError):
+    """A kernel left a buffer, asked for a copy of negative length, or had two programs write one element."""
+
+
+class Region(ctypes.Structure):
+    """One tensor's bounds and traffic; `copies` and `moved` (bytes) are indexed by BULK, STRIDED and SCALAR."""
+
+    _fields_ = (
+        ("base", ctypes.c_void_p), ("bytes", ctypes.c_int64), ("writer", ctypes.c_void_p),
+        ("copies", ctypes.c_int64 * 3), ("moved", ctypes.c_int64 * 3), ("short_rows", ctypes.c_int64),
+    )
+
+
+class Run(NamedTuple):
+    launched: offline.Launched
+    traffic: dict[str, Region]
+    core_bytes: list[int]
+
+
+@contextlib.contextmanager
+def emulated(on_run: Callable[[Run], None]) -> Iterator[None]:
+    """Take CPU tensors down the Ascend path."""
+    if "ascend" not in backends or not all(map(shutil.which, build.TOOLS)):
+        raise ValueError(
+            "emulating Ascend needs triton-ascend in place of triton, and LLVM 19's tools "
+            f"(apt-get install {build.PACKAGES}); see docs/ascend.md"
+        )
+    from triton.backends.ascend.compiler import _parse_linalg_metadata as read_metadata
+
+    compiler = backends["ascend"].compiler
+    add_stages = compiler.add_stages
+
+    def with_host_binary(self: Any, stages: dict[str, Any], options: Any) -> None:
+        add_stages(self, stages, options)
+        stages["npubin"] = lambda linalg, metadata: build.kernel_library(read_metadata(linalg, metadata)[0])
+
+    # A target of its own keeps host binaries apart from a real device's in Triton's cache.
+    version = hashlib.sha256(Path(build.__file__).read_bytes()).hexdigest()[:8]
+    driver = offline.Driver(GPUTarget("npu", f"{ARCH}-emulated-{version}", 0), lambda call: on_run(_execute(call)))
+    with (
+        mock.patch.object(compiler, "add_stages", with_host_binary),
+        offline.installed(driver, Backend("ascend", f"{ARCH}, emulated", CORES)),
+    ):
+        yield
+
+
+@functools.cache
+def _load(library: bytes, mode: int = ctypes.RTLD_LOCAL) -> ctypes.CDLL:
+    # The loader knows libraries by path, so the path must not come round again.
+    with tempfile.NamedTemporaryFile(prefix=hashlib.sha256(library).hexdigest(), suffix=".so") as file:
+        file.write(library)
+        file.flush()
+        return ctypes.CDLL(file.name, mode)
+
+
+@functools.cache
+def _runtime() -> Any:
+    launch = _load(build.runtime_library(), ctypes.RTLD_GLOBAL).launch
+    launch.restype = ctypes.c_char_p
+    return launch
+
+
+def _execute(launched: offline.Launched) -> Run:
+    """A tensor's bounds are its first and last element; arguments that start together share the larger bounds."""
+    if launched.programs > GRID_LIMITS["ascend"]:
+        raise ValueError(f"a grid of {launched.programs} programs is more than Ascend launches")
+    tensors = launched.tensors()
+    spans: dict[int, int] = {}
+    for tensor in tensors.values():
+        spans[tensor.data_ptr()] = max(Layout(*describe(tensor)).span, spans.get(tensor.data_ptr(), 0))
+    writers = [numpy.zeros(span + 1, numpy.uint16) for span in spans.values()]  # untouched pages cost nothing
+    regions = (Region * len(spans))(*map(Region, spans, spans.values(), [w.ctypes.data for w in writers]))
+
+    def memref(address: int) -> list[int]:
+        return [address, address, 0, 0, 1]  # allocation, base, offset, size, stride
+
+    words = memref(0) + memref(0)  # a lock and a workspace
+    for name, value in launched.args.items():
+        if name not in launched.source.constants:
+            words += memref(value.data_ptr()) if name in tensors else [value]
+    core_bytes = (ctypes.c_int64 * launched.programs)()
+    with _one_launch:
+        fault = _runtime()(
+            _load(launched.compiled.kernel).kernel, (ctypes.c_int64 * len(words))(*words), ctypes.c_int64(len(words)),
+            regions, ctypes.c_int64(len(spans)), ctypes.c_int64(launched.programs), core_bytes,
+        )
+    if fault:
+        raise MemoryFault(f"{launched.name}: {fault.decode()}")
+    by_address = dict(zip(spans, regions, strict=True))
+    return Run(launched, {name: by_address[tensor.data_ptr()] for name, tensor in tensors.items()}, list(core_bytes))

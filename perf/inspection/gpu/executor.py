@@ -1,0 +1,43 @@
+"""Run one launch of a kernel's PTX on CPU tensors."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy
+import torch
+import triton
+
+from tilemove.launch._plan.layout import Layout, describe
+from tilemove.perf.inspection.gpu.instructions import handler_for
+from tilemove.perf.inspection.gpu.machine import Access, Batch, Counts
+from tilemove.perf.inspection.gpu.memory import Memory
+from tilemove.perf.inspection.gpu.parser import Kernel
+
+BATCH_THREADS = 16384
+
+
+def span(tensor: torch.Tensor) -> tuple[int, int]:
+    """The address of a tensor's first byte, and the one after its last."""
+    return tensor.data_ptr(), tensor.data_ptr() + Layout(*describe(tensor)).span
+
+
+def memory_of(arguments: Iterable[Any]) -> Memory:
+    """What a launch with these arguments may touch."""
+    values = [value.base if isinstance(value, triton.TensorWrapper) else value for value in arguments]
+    return Memory(span(value) for value in values if isinstance(value, torch.Tensor) and value.numel())
+
+
+def execute(
+    kernel: Kernel, grid: int, shared_bytes: int, parameters: Sequence[int], memory: Memory,
+    programs: Sequence[int] | None = None, observe: Callable[[Access], None] | None = None,
+) -> Counts:
+    """Run a one-dimensional `grid`, or only some of its `programs`."""
+    programs = range(grid) if programs is None else programs
+    handlers = [handler_for(instruction.opcode) for instruction in kernel.code]  # reached or not
+    counts, step = Counts(kernel.name, len(programs)), BATCH_THREADS // kernel.threads
+    symbols = {**dict(zip(kernel.parameters, parameters, strict=True)), "%nctaid.x": grid, "global_smem": 0}
+    with numpy.errstate(all="ignore"):
+        for first in range(0, len(programs), step):
+            ids = numpy.array(programs[first:first + step])
+            Batch(kernel, ids, symbols, shared_bytes, memory, counts, observe).run(handlers)
+    return counts

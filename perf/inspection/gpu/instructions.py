@@ -1,0 +1,199 @@
+"""What each PTX instruction does. Those that no kernel here compiles to are left out, and raise."""
+
+import functools
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tilemove.perf.inspection.gpu.machine import WARP, Array, Batch, Handler, dtype_of
+from tilemove.perf.inspection.gpu.memory import EPOCH_SHIFT, Fault
+from tilemove.perf.inspection.gpu.parser import Instruction
+
+INT, BITS, ANY = r"[su](16|32|64)", r"b(16|32|64)", r"([bsuf](16|32|64)|pred)"
+
+_handlers: list[tuple[str, Handler]] = []
+
+
+@functools.cache
+def handler_for(opcode: str) -> Handler:
+    for pattern, handler in _handlers:
+        if re.fullmatch(pattern, opcode):
+            return handler
+    raise NotImplementedError(f"unknown PTX instruction {opcode}")
+
+
+def handles(pattern: str) -> Callable[[Handler], Handler]:
+    def register(handler: Handler) -> Handler:
+        _handlers.append((pattern, handler))
+        return handler
+
+    return register
+
+
+def computes(pattern: str, function: Callable[..., Array], *kinds: str) -> None:
+    """An instruction whose one result is a function of its sources."""
+    handles(pattern)(lambda batch, i: batch.write(i.operands[0][0], function(*batch.sources(i, *kinds))))
+
+
+def _count(like: Array, shift: Array) -> Array:
+    return np.minimum(shift, 8 * like.itemsize).astype(like.dtype)  # NumPy, like PTX, shifts everything out
+
+
+def _widened(a: Array) -> Array:
+    return a.astype(object if a.itemsize == 8 else f"{a.dtype.kind}{2 * a.itemsize}")
+
+
+def _halves(a: Array) -> Array:
+    return a.copy().view("f2").reshape(-1, 2)
+
+
+def _select(a: Array, b: Array, predicate: Array) -> Array:
+    return np.where(predicate, a, b)
+
+
+def _extract(a: Array, position: Array, length: Array) -> Array:
+    position, length, bits = position & 255, length & 255, 8 * a.itemsize
+    above = bits - np.minimum(position + length, bits)
+    return np.where(length == 0, 0, a << _count(a, above) >> _count(a, above + position))
+
+
+def _insert(a: Array, b: Array, position: Array, length: Array) -> Array:
+    field = ~(~(a * 0) << _count(a, length & 255)) << _count(a, position & 255)
+    return b & ~field | a << _count(a, position & 255) & field
+
+
+def _permute(a: Array, b: Array, selector: Array) -> Array:
+    pool, result = _widened(b) << 32 | a, np.zeros(1, "u8")
+    for place in range(4):
+        choice = selector >> 4 * place
+        byte = pool >> 8 * (choice & 7) & 255
+        result = result | np.where(choice & 8, (byte >> 7) * 255, byte) << 8 * place
+    return result
+
+
+_function: Any
+for _name, _function in {"add": np.add, "sub": np.subtract}.items():
+    computes(rf"{_name}(\.{INT}|(\.rn)?\.f(16|32|64))", _function)
+for _name, _function in {"min": np.minimum, "max": np.maximum, "neg": np.negative, "abs": np.abs}.items():
+    computes(rf"{_name}\.{INT}", _function)
+for _name, _function in {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor, "not": np.invert}.items():
+    computes(rf"{_name}\.({BITS}|pred)", _function)
+for _name, _function in {
+    "eq": np.equal, "ne": np.not_equal, "lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal,
+}.items():
+    computes(rf"setp\.{_name}\.({INT}|{BITS})", _function)
+for _bits in (16, 32):
+    for _sign in "su":
+        _narrow, _wide = f"{_sign}{_bits}", f"{_sign}{2 * _bits}"
+        computes(rf"mul\.wide\.{_narrow}", lambda a, b: _widened(a) * b)
+        computes(rf"mad\.wide\.{_narrow}", lambda a, b, c: _widened(a) * b + c, _narrow, _narrow, _wide)
+for _bits in (16, 32, 64):
+    computes(rf"selp\.[bsuf]{_bits}", _select, f"b{_bits}", f"b{_bits}", "pred")
+    computes(rf"shl\.b{_bits}", lambda a, n: a << _count(a, n), f"b{_bits}", "u32")
+    computes(rf"bfi\.b{_bits}", _insert, f"b{_bits}", f"b{_bits}", "u32", "u32")
+    for _kind in (f"s{_bits}", f"u{_bits}", f"b{_bits}"):
+        computes(rf"shr\.{_kind}", lambda a, n: a >> _count(a, n), _kind, "u32")
+        computes(rf"bfe\.{_kind}", _extract, _kind, "u32", "u32")
+computes(rf"mul\.lo\.{INT}", np.multiply)
+computes(rf"mad\.lo\.{INT}", lambda a, b, c: a * b + c)
+computes(rf"mul\.hi\.{INT}", lambda a, b: (_widened(a) * _widened(b) >> 8 * a.itemsize).astype(a.dtype))
+computes(r"shf\.l\.wrap\.b32", lambda a, b, n: (_widened(b) << 32 | a) << (n & 31) >> 32)
+computes(r"shf\.r\.wrap\.b32", lambda a, b, n: (_widened(b) << 32 | a) >> (n & 31))
+computes(r"cvt\.rn\.f16x2\.f32", lambda a, b: _widened(a.astype("f2").view("u2")) << 16 | b.astype("f2").view("u2"))
+computes(r"add\.rn\.f16x2", lambda a, b: (_halves(a) + _halves(b)).view("u4").ravel(), "b32", "b32")
+computes(r"prmt\.b32", _permute)
+computes(r"ld\.param\.[bsu]\d+|cvta(\.to)?\.global\.u64", lambda a: a)
+
+
+@handles(r"cvt(\.[su](8|16|32|64)){2}|cvt\.f32\.f16|cvt\.rn\.f16\.f32")
+def _convert(batch: Batch, i: Instruction) -> None:
+    batch.write(i.operands[0][0], batch.sources(i)[0].astype(dtype_of(i.types[0])))
+
+
+@handles(rf"(div|rem)\.{INT}")
+def _divide(batch: Batch, i: Instruction) -> None:
+    a, b = batch.sources(i)
+    if (batch.mask & (b == 0)).any():
+        raise Fault("division by zero")
+    remainder = np.fmod(a, b)
+    batch.write(i.operands[0][0], remainder if i.parts[0] == "rem" else (a - remainder) // b)
+
+
+@handles(rf"mov\.{ANY}")
+def _copy(batch: Batch, i: Instruction) -> None:
+    targets, sources = i.operands
+    if len(targets) == len(sources):
+        return batch.write(targets[0], batch.read(sources[0], i.types[0]))
+    bits = int(i.types[0][1:])
+    words = np.stack([batch.full(batch.read(name, f"b{bits // len(sources)}")) for name in sources], 1)
+    for name, value in zip(targets, words.view(f"u{bits // 8 // len(targets)}").T, strict=True):
+        batch.write(name, value)
+
+
+@handles(r"(ld|st)\.(global|shared(::cta)?)(\.v[24])?\.[bsuf]\d+")
+def _access(batch: Batch, i: Instruction) -> None:
+    if i.parts[0] == "st":
+        words = np.stack([batch.full(batch.read(name, i.types[0])) for name in i.operands[1]], 1)
+        return batch.move(i.parts[1], i.operands[0], batch.mask, words.view("u1"), store=True)
+    words = np.zeros((len(batch.thread), len(i.operands[0])), dtype_of(i.types[0]))
+    batch.move(i.parts[1], i.operands[1], batch.mask, words.view("u1"), store=False)
+    for name, value in zip(i.operands[0], words.T, strict=True):
+        batch.write(name, value)
+
+
+@handles(r"(ld|st)matrix\.sync\.aligned\.m8n8\.x[124](\.trans)?\.shared\.b16")
+def _matrices(batch: Batch, i: Instruction) -> None:
+    """Lane 8m + r addresses row r of matrix m; lane t's register m holds elements 2t and 2t + 1 of it."""
+    store = i.parts[0] == "stmatrix"
+    address, names = i.operands if store else i.operands[::-1]
+    rows = np.zeros((batch.warps, 4, 8, 8), "u2")
+    matrices = rows.swapaxes(2, 3) if "trans" in i.parts else rows
+    for m, name in enumerate(names if store else ()):
+        matrices[:, m] = batch.full(batch.read(name, "b32")).copy().view("u2").reshape(-1, 8, 8)
+    batch.move("shared", address, batch.mask & (batch.lane < 8 * len(names)), rows.reshape(-1, 8).view("u1"), store)
+    for m, name in enumerate(() if store else names):
+        batch.write(name, matrices[:, m].flatten().view("u4"))
+
+
+def _whole_warps(batch: Batch, members: Array) -> None:
+    if (batch.mask & (members.astype("u4") != 0xFFFFFFFF)).any():
+        raise NotImplementedError("a member mask that leaves lanes out")
+
+
+@handles(r"shfl\.sync\.(up|down|bfly|idx)\.b32")
+def _shuffle(batch: Batch, i: Instruction) -> None:
+    value, b, c, members = batch.sources(i, "b32", "s32", "s32")
+    _whole_warps(batch, members)
+    batch.counts.shared_cycles += int(batch.mask.sum()) // WARP
+    lane, b, segment, mode = batch.lane, b & 31, c >> 8 & 31, i.parts[2]
+    limit = lane & segment | c & 31 & ~segment
+    source = {"up": lane - b, "down": lane + b, "bfly": lane ^ b, "idx": lane & segment | b & ~segment}[mode]
+    source = np.where(source >= limit if mode == "up" else source <= limit, source, lane)
+    batch.write(i.operands[0][0], batch.full(value)[batch.thread - lane + source])
+
+
+@handles(r"redux\.sync\.((add|min|max)\.[su]|(and|or|xor)\.b)32")
+def _reduce(batch: Batch, i: Instruction) -> None:
+    value, members = batch.sources(i)
+    _whole_warps(batch, members)
+    name = {"add": "add", "min": "minimum", "max": "maximum"}.get(i.parts[2], f"bitwise_{i.parts[2]}")
+    batch.write(i.operands[0][0], getattr(np, name).reduce(batch.full(value).reshape(-1, WARP), 1).repeat(WARP))
+
+
+@handles(r"bar(\.warp)?\.sync")
+def _barrier(batch: Batch, i: Instruction) -> None:
+    if "warp" in i.parts:
+        return _whole_warps(batch, batch.read(i.operands[0][0], "b32"))
+    if i.operands != [["0"]]:
+        raise NotImplementedError(f"{i.where}: a named or partial barrier")
+    batch.stamps = batch.stamps + (batch.mask.astype("i8") << EPOCH_SHIFT)
+    warps = batch.kernel.threads // WARP
+    slowest = batch.used.reshape(-1, warps).max(1).repeat(warps)
+    batch.control = batch.used = np.where(batch.mask[::WARP], slowest, batch.used)
+
+
+@handles(r"bra(\.uni)?|ret")
+def _jump(batch: Batch, i: Instruction) -> None:
+    batch.pc[batch.mask] = batch.kernel.labels[i.operands[0][0]] if i.operands else len(batch.kernel.code)

@@ -1,0 +1,119 @@
+"""A Triton driver for a device that is not here: kernels compile for it, and launches go to a callback."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import torch
+import triton
+from triton.backends.compiler import GPUTarget
+
+from tilemove.launch._runtime import backends, interpreting
+from tilemove.launch._runtime.launch import TAKES_CONSTEXPRS, WORDS
+from tilemove.perf.inspection.gpu import executor
+from tilemove.perf.inspection.gpu.machine import Access, Counts
+from tilemove.perf.inspection.gpu.parser import parse
+
+# Pointers to what steers a kernel, as opposed to the payload.
+STEERING = ("counts_ptr", "ends_ptr", "sums_ptr", "table_ptr", "partial_ptr")
+GPU_TARGETS = {"sm90": GPUTarget("cuda", 90, 32), "gfx942": GPUTarget("hip", "gfx942", 64)}
+
+
+class Launched(NamedTuple):
+    source: Any  # Triton's ASTSource
+    compiled: Any
+    programs: int
+    args: dict[str, Any]  # as passed, with plain tensors for pointers
+
+    @property
+    def name(self) -> str:
+        return self.source.fn.__name__
+
+    def tensors(self) -> dict[str, torch.Tensor]:
+        return {name: value for name, value in self.args.items() if isinstance(value, torch.Tensor)}
+
+    def payload(self) -> list[torch.Tensor]:
+        return [tensor for name, tensor in self.tensors().items() if name not in STEERING]
+
+    def word_bytes(self, pointer: str) -> int:
+        return int(self.source.signature[pointer].removeprefix("*i")) // 8
+
+    def execute(
+        self, programs: Sequence[int] | None = None, observe: Callable[[Access], None] | None = None
+    ) -> Counts:
+        """Run sm_90 code on the CPU. It needs no stand-in for libcuda, so it also works beside a real GPU."""
+        kernel = parse(self.compiled.asm["ptx"])
+        passed = [value for name, value in self.args.items() if self.source.signature[name] != "constexpr"]
+        parameters = [value.data_ptr() if isinstance(value, torch.Tensor) else value for value in passed]
+        parameters += [0] * (len(kernel.parameters) - len(parameters))  # Triton's scratch pointers
+        memory, shared_bytes = executor.memory_of(passed), self.compiled.metadata.shared
+        return executor.execute(kernel, self.programs, shared_bytes, parameters, memory, programs, observe)
+
+    def interpret(self, programs: int | None = None) -> None:
+        """Do in the interpreter what the compiled kernel would."""
+        pointers = {
+            name: triton.reinterpret(tensor, WORDS[self.word_bytes(name)]) for name, tensor in self.tensors().items()
+        }
+        interpreting.run(self.source.fn, (programs or self.programs,), self.args | pointers)
+
+
+class Driver:
+    def __init__(self, target: GPUTarget, on_launch: Callable[[Launched], None]) -> None:
+        self.target, self.on_launch = target, on_launch
+        handles = (1, 1, 0, 0, 1024) if TAKES_CONSTEXPRS else (1, 1, 0, 0)
+        self.utils = SimpleNamespace(
+            get_device_properties=lambda device: {"max_shared_mem": 64 << 10},  # gfx942's, the smallest
+            load_binary=lambda *args: handles,
+            unload_module=lambda module: None,
+        )
+
+    def get_current_target(self) -> GPUTarget:
+        return self.target
+
+    def get_current_device(self) -> str:
+        return str(self.target)  # Triton keeps compiled kernels by device
+
+    def get_current_stream(self, device: str) -> int:
+        return 0
+
+    def get_benchmarker(self) -> Callable[..., list[float]]:
+        def run_twice(call: Callable[[], None], **options: Any) -> list[float]:
+            call()
+            call()
+            return [0.0] * 3  # there is nothing to time, so the default wins
+
+        return run_twice
+
+    def launcher_cls(self, source: Any, metadata: Any) -> Callable[..., None]:
+        names = [p.name for p in source.fn.params if TAKES_CONSTEXPRS or not p.is_constexpr]
+
+        def launch(x: int, y: int, z: int, *rest: Any) -> None:
+            device = self.get_current_device()
+            kernels = source.fn.device_caches[device][0] if TAKES_CONSTEXPRS else source.fn.cache[device]
+            compiled = next(kernel for kernel in kernels.values() if kernel.src is source)
+            values = [value.base if isinstance(value, triton.TensorWrapper) else value for value in rest[6:]]
+            # The kernel outlives this driver in Triton's cache, so ask for the one in force.
+            triton.runtime.driver.active.on_launch(
+                Launched(source, compiled, x * y * z, dict(zip(names, values, strict=True)))
+            )
+
+        return launch
+
+
+@contextlib.contextmanager
+def installed(driver: Any, backend: backends.Backend) -> Iterator[None]:
+    """Send CPU tensors down `backend`'s path, to `driver`."""
+    drivers = triton.runtime.driver
+    state = dict(vars(drivers))  # reading the active driver would fail where there is none
+    drivers.set_active(driver)
+    try:
+        with backends.forced(backend):
+            yield
+    finally:
+        vars(drivers).update(state)
+
+
+def gpu(target: str, on_launch: Callable[[Launched], None], **fields: Any) -> contextlib.AbstractContextManager[None]:
+    backend = backends.Backend("gpu", f"{target}, offline", backends.GRID_LIMITS["gpu"], **fields)
+    return installed(Driver(GPU_TARGETS[target], on_launch), backend)

@@ -1,0 +1,115 @@
+"""The rules that hold for every operator."""
+
+import threading
+
+import pytest
+import torch
+
+from tests.operators.calls import CALLS, each_call
+from tests.support import Fenced, assert_same_bits, device, each_target, tensor
+from tilemove import launch
+from tilemove.launch._runtime import backends
+from tilemove.triton_kernels.common import strided_copy
+
+VIEWS = {
+    "conjugate": (torch.complex64, torch.conj),
+    "wide conjugate": (torch.complex128, torch.conj),
+    "imaginary part of a conjugate": (torch.complex64, lambda x: x.conj().imag),
+    "negative conjugate": (torch.complex64, lambda x: torch._neg_view(x.conj())),
+    "negative integer": (torch.int16, torch._neg_view),
+}
+
+
+@each_target(strided_copy)
+@each_call
+@pytest.mark.parametrize(("dtype", "view"), VIEWS.values(), ids=VIEWS)
+def test_views_read_and_write_their_logical_values(tiling, ours, oracle, dtype, view):
+    values = (100 * torch.randn(6, 6, dtype=dtype if dtype.is_complex else None)).to(dtype)
+    want = oracle(view(values).resolve_conj().resolve_neg())
+    x = view(values.to(device()))
+    assert_same_bits(ours(x), want)
+    out = view(torch.ones(want.shape, dtype=dtype).to(device()))
+    assert torch.equal(ours(x, out=out).cpu(), want)
+
+
+@each_call
+@pytest.mark.parametrize(("make", "error", "message"), [
+    (lambda y: y.double(), TypeError, "out must have the result's dtype torch.float32, got torch.float64"),
+    (lambda y: y[None], ValueError, "out must have the result's shape"),
+    (lambda y: y.view(-1)[0].expand(y.shape), ValueError, "out overlaps itself"),
+    (lambda y: y.tolist(), TypeError, "out must be a tensor, got list"),
+    (lambda y: y.to("meta"), ValueError, "out is on meta"),
+], ids=["dtype", "shape", "expanded", "list", "device"])
+def test_unfit_out(ours, oracle, make, error, message):
+    x = torch.randn(6, 6)
+    with pytest.raises(error, match=message):
+        ours(x.to(device()), out=make(oracle(x).contiguous().to(device())))
+
+
+@each_call
+def test_out_may_interleave_with_the_input_but_not_overlap_it(ours, oracle):
+    buffer = torch.randn(200, 2).to(device())
+    x, before = buffer[:36, 0].view(6, 6), buffer.clone()
+    want = oracle(x.cpu())
+    with pytest.raises(ValueError, match="out overlaps"):
+        ours(x, out=buffer[35:35 + want.numel(), 0].view(want.shape))
+    assert torch.equal(buffer, before)
+    assert torch.equal(ours(x, out=buffer[:want.numel(), 1].view(want.shape)).cpu(), want)
+
+
+def test_self_overlap_is_decided_exactly():
+    x = torch.arange(6.0).view(2, 3).to(device())
+    out = torch.zeros(20).to(device())
+    assert torch.equal(launch.roll(x, 1, 1, out=out.as_strided((2, 3), (3, 2))), x.roll(1, 1))
+    with pytest.raises(ValueError, match="out overlaps itself"):
+        launch.roll(x, 1, 1, out=out.as_strided((2, 3), (4, 2)))
+
+
+@each_call
+def test_inputs_that_are_not_dense(ours, oracle):
+    with pytest.raises(TypeError, match="must be a dense tensor"):
+        ours(torch.eye(6).to_sparse())
+
+
+def test_a_tensor_whose_storage_was_freed():
+    x = tensor([1.0, 2.0])
+    x.untyped_storage().resize_(0)
+    with pytest.raises(ValueError, match="storage was freed"):
+        launch.roll(x, 1)
+
+
+def test_tensors_on_two_devices():
+    with pytest.raises(ValueError, match="repeats is on meta but feeds is on"):
+        launch.feeds_repeat(tensor([1.0]), torch.ones(1, dtype=torch.int64, device="meta"), 1)
+
+
+@each_target(strided_copy)
+@each_call
+@pytest.mark.parametrize("stride", [2**29 + 16, 2**31 + 16])
+def test_offsets_past_32_bits(tiling, ours, oracle, stride):
+    values = torch.randint(256, (6, 6), dtype=torch.uint8)
+    want = oracle(values)
+
+    def spread(shape):  # pages that are never touched take up no memory
+        strides = (stride if shape[0] <= 6 else stride // 3, *torch.empty(shape).stride()[1:])
+        return torch.empty_strided(shape, strides, dtype=torch.uint8, device=device())
+
+    assert torch.equal(ours(spread(values.shape).copy_(values)).cpu(), want)
+    assert torch.equal(ours(values.to(device()), out=spread(want.shape)).contiguous().cpu(), want)
+
+
+def test_eight_threads_on_first_use():
+    source, gate, results = Fenced((6, 6), torch.int32, "padded", random=True), threading.Barrier(8), []
+
+    def work():
+        gate.wait()
+        results.append([ours(source.tensor).cpu() for ours, _ in CALLS.values()])
+
+    with backends.forced(backends.for_device(device())):  # with no plans
+        threads = [threading.Thread(target=work) for _ in range(8)]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+    want = [oracle(source.tensor.cpu()) for _, oracle in CALLS.values()]
+    assert len(results) == 8 and all(all(map(torch.equal, result, want)) for result in results)

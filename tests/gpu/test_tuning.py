@@ -1,0 +1,228 @@
+import json
+import os
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+import torch
+
+from tests import decoding, oracles
+from tilemove import launch
+from tilemove.launch._runtime import backends, winners
+from tilemove.perf import _cli
+
+SAMPLE = Path(__file__).parents[1] / "formats" / "winner-v1.json"
+
+
+def roll(rows=300, columns=1024, dtype=torch.float32):
+    return launch.roll(torch.empty(rows, columns, dtype=dtype), 8, 1)
+
+
+def new_process(gpu):
+    winners._known.clear()
+    backends.force(backends.for_device(None))
+    gpu.timed = 0
+
+
+def warps(launched):
+    return launched.compiled.metadata.num_warps
+
+
+def test_a_first_call_tunes_and_later_calls_go_straight_to_the_winner(gpu):
+    x = torch.randn(300, 1024)
+    for _ in range(3):
+        assert torch.equal(launch.roll(x, 8, 1), x.roll(8, 1))
+    assert gpu.timed == 4 and len(gpu.launches) == 2 * 4 + 3
+    assert [warps(launched) for launched in gpu.launches[-3:]] == [8] * 3
+    assert gpu.devices == {1} and gpu.api.current == 0
+
+
+@pytest.mark.parametrize(("shape", "options"), [({}, {}), ({}, {"cann_cores": 3}), ({"drafts": 2}, {})])
+def test_tuning_advances_the_state_once(gpu, shape, options):
+    with torch.inference_mode():
+        fences = decoding.fenced(decoding.values(9, **shape), layout="stepped")
+    for _ in range(3):
+        decoding.check_step(fences, check=False, **options)
+    assert gpu.timed == 3
+
+
+def test_results_are_kept_by_bucket_width_and_alignment(gpu):
+    gpu.executing = False
+    roll()
+    runs = []
+    for change in ((977, 1024), (9000, 1024), (300, 1023), (600, 1023, torch.half)):
+        gpu.timed = 0
+        roll(*change)
+        runs.append(gpu.timed > 0)
+    assert runs == [False, True, True, True]
+
+
+def test_results_outlive_the_process(gpu):
+    gpu.executing = False
+    roll()
+    new_process(gpu)
+    roll()
+    assert gpu.timed == 0 and warps(gpu.launches[-1]) == 8
+
+
+def test_a_stored_result_of_format_1_is_read(gpu):
+    entry = json.loads(SAMPLE.read_text())
+    winners.get_cache_manager(winners._digest(entry["key"])).put(SAMPLE.read_text(), winners.FILE_NAME, binary=False)
+    assert winners.recall(entry["key"]) == "gpu-16384B-8w"
+
+
+@pytest.mark.parametrize("damage", [b"", b'{"vers', b"\xff\xfe\x00", b"[]", b'{"version": 1, "tiling": 7}'])
+def test_a_damaged_result_costs_one_retune(gpu, damage):
+    gpu.executing = False
+    roll()
+    (stored,) = gpu.winners.rglob(winners.FILE_NAME)
+    stored.write_bytes(damage)
+    for timed in (4, 0):
+        new_process(gpu)
+        roll()
+        assert gpu.timed == timed
+
+
+def test_a_cache_that_cannot_be_written_costs_one_tuning_a_process(gpu):
+    gpu.executing = False
+    gpu.winners /= "a file"  # permissions would not stop root
+    gpu.winners.touch()
+    roll()
+    roll(rows=301)
+    assert gpu.timed == 4
+
+
+COMPILE_ONE = """
+import torch
+from tilemove import launch
+from tilemove.perf.inspection import offline
+with offline.gpu("sm90", lambda launched: launched.execute()):
+    print(launch.roll(torch.arange(3), 1).tolist())
+"""
+
+
+def test_tritons_own_cache_may_be_damaged_or_unwritable(tmp_path):
+    def run(folder):
+        environment = {**os.environ, "TRITON_CACHE_DIR": str(folder)}
+        done = subprocess.run([sys.executable, "-c", COMPILE_ONE], env=environment, capture_output=True, text=True)
+        assert done.stdout.strip() == "[2, 0, 1]", done.stderr
+        return "Triton's cache is unusable" in done.stderr
+
+    assert not run(tmp_path)
+    (metadata,) = tmp_path.rglob("strided_copy.json")
+    metadata.write_text("{")
+    assert run(tmp_path) and run(metadata)  # a file is a folder that even root cannot write to
+
+
+def test_eight_writers_at_once_leave_a_whole_result(gpu):
+    children = []
+    for rank in range(8):
+        if not (child := os.fork()):
+            try:
+                for _ in range(50):
+                    winners.remember("key", f"label {rank}")
+                    winners._known.clear()
+                    assert winners.recall("key").startswith("label")
+            except BaseException:
+                os._exit(1)
+            os._exit(0)
+        children.append(child)
+    assert [os.waitpid(child, 0)[1] for child in children] == [0] * 8
+
+
+def test_eight_threads_tune_once(gpu):
+    gpu.executing = False
+    threads = [threading.Thread(target=roll, args=(300 + k,)) for k in range(8)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert gpu.timed == 4 and len(gpu.launches) == 2 * 4 + 8
+
+
+def test_one_setting_turns_tuning_off(gpu, monkeypatch):
+    monkeypatch.setenv("TILEMOVE_AUTOTUNE", "0")
+    roll()
+    assert gpu.timed == 0 and [warps(launched) for launched in gpu.launches] == [4]
+
+
+def test_a_device_too_full_to_time_on_keeps_the_default(gpu, monkeypatch):
+    def full(call, **options):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr("tilemove.perf.inspection.offline.Driver.get_benchmarker", lambda self: full)
+    decoding.check_step(decoding.fenced(decoding.values(5)), check=False)
+
+
+def test_the_tune_command_warms_the_cache(gpu, capsys):
+    gpu.executing = False
+    arguments = ["--op", "roll", "--shape", "512,1024", "--dtype", "float32", "--args", "shifts=8, dims=1"]
+    assert _cli.main(["tune", *arguments]) == 0 and gpu.timed == 4
+    new_process(gpu)
+    roll()
+    assert gpu.timed == 0
+
+
+def test_a_captured_step_neither_tunes_nor_waits_and_replays_with_new_values(gpu):
+    fences = decoding.fenced(decoding.values(5, 4))
+    feeds, counts = torch.randn(300, 1024), torch.ones(300, dtype=torch.int64)
+    tensors = {name: fence.tensor for name, fence in fences.items()}
+    gpu.executing, gpu.api.capturing = False, True
+    decoding.step(fences, check=False)
+    result = launch.feeds_repeat(feeds, counts, 400, check=False)
+    for waiting in (
+        lambda: launch.feeds_repeat(feeds, counts), lambda: launch.feeds_repeat(feeds, counts, 400, check=True),
+        lambda: decoding.step(fences, check=True),
+    ):
+        with pytest.raises(ValueError, match="graph capture forbids"):
+            waiting()
+    assert gpu.timed == 0 and len(gpu.launches) == 3
+
+    for _ in range(2):
+        counts.random_(3)
+        tensors["sampled_token_ids"].random_(1000)
+        want = oracles.advance_step(tensors, 5, 4, 4)
+        for launched in gpu.launches:
+            launched.execute()
+        assert {name: tensors[name].tolist() for name in decoding.STATE} == want
+        assert torch.equal(result, oracles.feeds_repeat(feeds, counts.tolist(), 400))
+
+    gpu.api.capturing = False
+    decoding.step(fences, check=False)
+    assert gpu.timed > 0
+
+
+def decode(batch):
+    tensors = decoding.values(batch, batch - batch // 8, 64, 16)
+    launch.advance_step(**tensors, num_seqs=batch, num_queries=batch - batch // 8, block_size=16, check=False)
+
+
+def half(*shape):
+    return torch.empty(shape, dtype=torch.half)
+
+
+WORKLOADS = {
+    "roll": lambda batch: launch.roll(half(batch, 56, 56, 96), (-3, -3), (1, 2)),
+    "roll of large samples": lambda batch: launch.roll(half(batch, 96, 96, 192), (-6, -6), (1, 2)),
+    "flat roll of odd rows": lambda batch: launch.roll(half(batch, 50257), 8),
+    "slice_v3": lambda batch: launch.slice_v3(half(batch, 6144), (0, 4096), (-1, 1024)),
+    "strided_slice": lambda batch: launch.strided_slice(half(batch, 3, 224, 224), -1, -225, 3, -1),
+    "feeds_repeat": lambda batch: launch.feeds_repeat(
+        half(batch, 512), torch.ones(batch, dtype=torch.int64), 128 * batch, check=False
+    ),
+    "trttp": lambda batch: launch.trttp(half(batch, 512, 512)),
+    "tpttr": lambda batch: launch.tpttr(half(batch, 351), "L", order="row", diagonal=False),
+    "advance_step": decode,
+}
+
+
+@pytest.mark.parametrize("workload", WORKLOADS.values(), ids=WORKLOADS)
+def test_batch_sizes_1_to_300_need_few_variants_and_tuning_runs(gpu, workload):
+    gpu.executing, variants = False, set()
+    for batch in range(1, 301):
+        workload(batch)
+        variants |= {launched.compiled.hash for launched in gpu.launches}
+        gpu.launches.clear()
+    assert 1 <= len(variants) + len(winners._known) <= 12

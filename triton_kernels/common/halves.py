@@ -1,0 +1,99 @@
+"""64-bit integers as (low, high) pairs of int32.
+
+Ascend's vector unit has no 64-bit arithmetic: the compiler turns each such operation into a loop over elements.
+Tensors arrive as int32 words, with HALVES words in an element; strides count elements.
+"""
+
+import triton
+import triton.language as tl
+
+from tilemove.triton_kernels.common.tiles import lanes, load_unfilled, offset
+
+
+@triton.jit
+def add(low: tl.tensor, high: tl.tensor, other_low: tl.tensor, other_high: tl.tensor) -> tuple:
+    total = low + other_low
+    carries = (low & other_low) | ((low | other_low) & (total ^ -1))
+    return total, high + other_high - (carries >> 31)
+
+
+@triton.jit
+def increment(low: tl.tensor, high: tl.tensor) -> tuple:
+    return add(low, high, 1, 0)
+
+
+@triton.jit
+def joined(low: tl.tensor, high: tl.tensor) -> tl.tensor:
+    return high.to(tl.int64) << 32 | low.to(tl.uint32, bitcast=True).to(tl.int64)
+
+
+@triton.jit
+def _words(
+    pointer: tl.tensor, row: tl.tensor, rows: tl.tensor, row_stride: tl.tensor,
+    column: tl.tensor, columns: tl.tensor, column_stride: tl.tensor,
+    HALVES: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr, PER_LANE: tl.constexpr,
+) -> tuple:
+    """Pointers and mask of a tile: to every word if PER_LANE is HALVES, to the low ones if it is 1."""
+    lane = tl.arange(0, COLUMNS * PER_LANE)
+    if PER_LANE == HALVES:
+        at = offset(column * HALVES + lane, column_stride, 1)
+    else:
+        at = offset(column + lane, column_stride, 1) * HALVES
+    mask = lane < columns * PER_LANE
+    if ROWS > 0:
+        row_lane = lanes(ROWS, 1)
+        at += offset(row + row_lane, row_stride, 1) * HALVES
+        mask = mask & (row_lane < rows)
+    return pointer + at, mask
+
+
+@triton.jit
+def load_tile(
+    pointer: tl.tensor, row: tl.tensor, rows: tl.tensor, row_stride: tl.tensor,
+    column: tl.tensor, columns: tl.tensor, column_stride: tl.tensor,
+    HALVES: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
+) -> tuple:
+    """A [ROWS, COLUMNS] tile, or a vector if ROWS is 0, of which `rows` by `columns` exist; the rest is undefined."""
+    PER_LANE: tl.constexpr = HALVES if column_stride is None else 1
+    at, mask = _words(pointer, row, rows, row_stride, column, columns, column_stride, HALVES, ROWS, COLUMNS, PER_LANE)
+    low = load_unfilled(at, mask, 0)
+    if HALVES == 1:
+        high = low >> 31
+    elif PER_LANE == 1:
+        high = load_unfilled(at + 1, mask, 0)
+    elif ROWS > 0:
+        low, high = tl.split(tl.reshape(low, (ROWS, COLUMNS, 2)))
+    else:
+        low, high = tl.split(tl.reshape(low, (COLUMNS, 2)))
+    return low, high
+
+
+@triton.jit
+def store_tile(
+    pointer: tl.tensor, low: tl.tensor, high: tl.tensor, row: tl.tensor, rows: tl.tensor, row_stride: tl.tensor,
+    column: tl.tensor, columns: tl.tensor, column_stride: tl.tensor,
+    HALVES: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
+) -> None:
+    PER_LANE: tl.constexpr = HALVES if column_stride is None else 1
+    at, mask = _words(pointer, row, rows, row_stride, column, columns, column_stride, HALVES, ROWS, COLUMNS, PER_LANE)
+    if PER_LANE == 2:
+        tl.store(at, tl.reshape(tl.join(low, high), at.shape), mask)
+    else:
+        tl.store(at, low, mask)
+        if HALVES == 2:
+            tl.store(at + 1, high, mask)
+
+
+@triton.jit
+def load_vector(
+    pointer: tl.tensor, first: tl.tensor, count: tl.tensor, stride: tl.tensor, HALVES: tl.constexpr, BLOCK: tl.constexpr
+) -> tuple:
+    return load_tile(pointer, None, None, None, first, count, stride, HALVES, 0, BLOCK)
+
+
+@triton.jit
+def store_vector(
+    pointer: tl.tensor, low: tl.tensor, high: tl.tensor, first: tl.tensor, count: tl.tensor, stride: tl.tensor,
+    HALVES: tl.constexpr, BLOCK: tl.constexpr,
+) -> None:
+    store_tile(pointer, low, high, None, None, None, first, count, stride, HALVES, 0, BLOCK)
