@@ -25,9 +25,9 @@ class TilemoveRoll(TorchFunctionMode):
         return func(*args, **(kwargs or {}))
 
 
+@torch.backends.cudnn.flags(enabled=True, deterministic=True)
 def main() -> None:
     torch.manual_seed(0)
-    torch.backends.cudnn.deterministic = True
     config = SwinConfig(depths=[2, 2, 2, 2], num_labels=10, drop_path_rate=0.0, attn_implementation="eager")
     model = SwinForImageClassification(config).to(DEVICE)
     images, labels = torch.randn(2, 3, 224, 224, device=DEVICE), torch.tensor([3, 7], device=DEVICE)

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
-from tilemove.launch._plan.arguments import choice, dense, flag
+from tilemove.launch._plan.arguments import choice, dense, dense_out, flag
 from tilemove.launch._plan.layout import (
     Axis,
     Description,
@@ -17,15 +17,16 @@ from tilemove.launch._plan.layout import (
     float_name,
     needs_wide_offsets,
     outer_arguments,
-    unit,
+    stride_argument,
     vector_words,
     word_axes,
 )
-from tilemove.launch._plan.result import Result
-from tilemove.launch._runtime import backends
-from tilemove.launch._runtime.launch import Launch, size_class
-from tilemove.launch._torch.library import Operator, define_linear, dense_out, dispatch, is_plain
-from tilemove.triton_kernels.triangle import triangle
+from tilemove.launch._plan.result import Plan, Result
+from tilemove.launch._runtime.backends import TORCH, Backend, for_device, planner
+from tilemove.launch._runtime.launch import Launch, size_bucket
+from tilemove.launch._torch.registry import Operator, register_linear
+from tilemove.launch._torch.routing import dispatch, is_plain
+from tilemove.triton_kernels.common.blocks import SHORTEST_RUN
 
 # The longest side whose index products fit int32.
 NARROW_SIDE = 32000
@@ -102,47 +103,86 @@ def _matrix_shape(ap: Any, uplo: str, order: str, diagonal: bool, symmetric: boo
 def _run(
     source: torch.Tensor, mode: str, uplo: str, order: str, diagonal: bool, out: torch.Tensor | None = None
 ) -> torch.Tensor:
-    result, move, packing = _plan(describe(source), mode, uplo, order, diagonal, None if out is None else describe(out))
-    target = result.tensor(out, source)
-    if move:
-        move(*((source, target) if packing else (target, source)))
-    return target
+    return _plan(describe(source), mode, uplo, order, diagonal, None if out is None else describe(out))(out, source)
 
 
-@backends.planner
-def _plan(
-    description: Description, mode: str, uplo: str, order: str, diagonal: bool, out: Description | None
-) -> tuple[Result, Launch | None, bool]:
+class _Lines(NamedTuple):
+    """The rows or columns of a triangle, each of which lies in one piece in packed storage."""
+
+    n: int
+    are_rows: bool
+    growing: bool  # line j holds positions 0..j, and otherwise j..n-1
+    skip: int  # 1 leaves the diagonal out
+
+    def views(self, matrix: torch.Tensor) -> list[torch.Tensor]:
+        lines = (matrix if self.are_rows else matrix.mT).unbind(-2)
+        if self.growing:
+            return [line[..., :j + 1 - self.skip] for j, line in enumerate(lines)]
+        return [line[..., j + self.skip:] for j, line in enumerate(lines)]
+
+
+def _in_torch(source: torch.Tensor, mode: str, lines: _Lines) -> torch.Tensor:
+    if mode == "pack_sum":
+        source = (source + source.mT).diagonal_scatter(source.diagonal(0, -2, -1), 0, -2, -1)
+    if mode.startswith("pack"):
+        return torch.cat(lines.views(source), -1)
+    matrix = source.new_zeros(*source.shape[:-1], lines.n, lines.n)
+    for side in (matrix, matrix.mT) if mode == "unpack_symmetric" else (matrix,):
+        views = lines.views(side)
+        for view, line in zip(views, source.split([view.shape[-1] for view in views], -1), strict=True):
+            view.copy_(line)
+    return matrix
+
+
+@planner
+def _plan(description: Description, mode: str, uplo: str, order: str, diagonal: bool, out: Description | None) -> Plan:
     packing = mode.startswith("pack")
     name = "a" if packing else "ap"
     source = Layout.of(name, description)
     result = Result((_packed_shape if packing else _matrix_shape)(source, uplo, order, diagonal), out, {name: source})
-    backend = backends.for_device(source.device)
+    backend = for_device(source.device)
     if not result.layout.numel:
-        return result, None, packing
+        return result.written_by(None)
 
     matrix, packed = (source, result.layout) if packing else (result.layout, source)
-    n = matrix.shape[-1]
-    word = base_word(matrix, packed, numeric=mode == "pack_sum")
+    lines = _Lines(matrix.shape[-1], order == "row", (uplo.upper() == "U") == (order == "column"), int(not diagonal))
+    number = float_name(source.dtype, backend.target) if mode == "pack_sum" else ""
+    if backend is TORCH:
+        return result.computed_by(lambda source: _in_torch(source, mode, lines), numeric=bool(number))
+    move = _launch(backend, matrix, packed, lines, mode, number, size_bucket(result.layout.nbytes))
+    return result.written_by(move if packing else lambda packed, matrix: move(matrix, packed))
+
+
+def _launch(
+    backend: Backend, matrix: Layout, packed: Layout, lines: _Lines, mode: str, number: str, bucket: int
+) -> Launch:
+    from tilemove.triton_kernels.triangle import triangle
+
+    word = base_word(matrix, packed, numeric=bool(number))
     parts = matrix.dtype.itemsize // word
-    line_stride, position_stride = (stride * parts for stride in matrix.strides[-2:][:: 1 if order == "row" else -1])
+    line_stride, position_stride = (stride * parts for stride in matrix.strides[-2:][:: 1 if lines.are_rows else -1])
+    packed_stride = packed.strides[-1] * parts
     # The parts of an element are one more batch axis. The longest axis goes into the tile.
     batch = word_axes(map(Axis, matrix.shape[:-2], matrix.strides, packed.strides), parts)
     batch.sort(key=lambda axis: axis.size)
     align = 1
-    if backend.target != "ascend" and 1 in (line_stride, position_stride):
-        align = vector_words(word, matrix.phase, n, line_stride * position_stride, *(axis.x for axis in batch))
+    if backend.target.vectorises and 1 in (line_stride, position_stride):
+        align = vector_words(word, matrix.phase, lines.n, line_stride * position_stride, *(axis.x for axis in batch))
+    layout = "strided"
+    if position_stride == packed_stride == 1 and mode in ("pack", "unpack"):
+        realignable = lines.n * word >= 4 * SHORTEST_RUN and not matrix.sign and not packed.sign
+        layout = "misaligned" if realignable else "short runs"
     args = {
-        "n": n, "line_stride": unit(line_stride), "position_stride": unit(position_stride),
-        "packed_stride": unit(packed.strides[-1] * parts),
+        "n": lines.n, "line_stride": stride_argument(line_stride), "position_stride": stride_argument(position_stride),
+        "packed_stride": stride_argument(packed_stride),
         **axis_arguments(batch[-1] if batch else None, "batch", "matrix_batch_stride", "packed_batch_stride"),
         **outer_arguments(batch[:-1], "matrix", "packed"),
-        "MODE": mode, "GROWING": (uplo.upper() == "U") == (order == "column"), "SKIP": int(not diagonal),
-        "FLOAT": float_name(source.dtype, backend.target) if mode == "pack_sum" else "", "ALIGN": align,
+        "MODE": mode, "GROWING": lines.growing, "SKIP": lines.skip, "FLOAT": number, "ALIGN": align,
         "MATRIX_SIGN": matrix.sign, "PACKED_SIGN": packed.sign,
-        "WIDE": n > NARROW_SIDE or needs_wide_offsets(word, matrix, packed),
+        "WIDE": lines.n > NARROW_SIDE or needs_wide_offsets(word, matrix, packed),
+        "size_bucket": bucket, "LAYOUT": layout,
     }
-    return result, Launch(backend, triangle, (word, word), args, size_class(result.layout.nbytes)), packing
+    return Launch(backend, triangle, (word, word), args)
 
 
 def _unpack_gradient(grad: torch.Tensor, shape: Sequence[int], *options: Any) -> torch.Tensor:
@@ -163,24 +203,27 @@ def _vmap_over(op: Any, shape: Any, x: torch.Tensor, batch_dim: int, *options: A
     return op(x, *options), 0
 
 
-TRTTP: Operator = define_linear(
+TRTTP: Operator = register_linear(
     "trttp(Tensor a, str uplo, str order, bool diagonal) -> Tensor",
     run=lambda a, *options: _run(a, "pack", *options),
     shape=_packed_shape,
     adjoint=lambda grad, shape, *options: _unpack_gradient(grad, shape, *options, False),
     vmap=lambda info, dims, a, *options: _vmap_over(TRTTP, _packed_shape, a, dims[0], *options),
+    moved_axes=lambda a, *options: [-2, -1],
 )
-TPTTR: Operator = define_linear(
+TPTTR: Operator = register_linear(
     "tpttr(Tensor ap, str uplo, str order, bool diagonal, bool symmetric) -> Tensor",
     run=lambda ap, uplo, order, diagonal, symmetric: _run(ap, _unpacking(symmetric), uplo, order, diagonal),
     shape=_matrix_shape,
     adjoint=_pack_gradient,
     vmap=lambda info, dims, ap, *options: _vmap_over(TPTTR, _matrix_shape, ap, dims[0], *options),
+    moved_axes=lambda ap, *options: [-1],
 )
-SYMMETRIC_BACKWARD: Operator = define_linear(
+SYMMETRIC_BACKWARD: Operator = register_linear(
     "_tpttr_symmetric_backward(Tensor grad, str uplo, str order, bool diagonal) -> Tensor",
     run=lambda grad, *options: _run(grad, "pack_sum", *options),
     shape=_packed_shape,
     adjoint=lambda grad, shape, *options: _unpack_gradient(grad, shape, *options, True),
     vmap=lambda info, dims, grad, *options: _vmap_over(SYMMETRIC_BACKWARD, _packed_shape, grad, dims[0], *options),
+    moved_axes=lambda grad, *options: [-2, -1],
 )

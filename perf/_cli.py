@@ -14,34 +14,24 @@ from typing import Any
 
 import torch
 
-try:
-    from tilemove.launch._runtime import backends
-except ImportError as unusable:
-    if unusable.name != "triton":
-        raise
-    print(f"tilemove: {unusable}", file=sys.stderr)  # the remedy, with no traceback above it
-    sys.exit(2)
-from tilemove.perf import _cases
-from tilemove.perf._cases import Case
-from tilemove.perf.bench import device_checks, overhead, runner, sweep_results
+from tilemove.launch._runtime import backends, installation
+from tilemove.perf import ops
+from tilemove.perf.bench import overhead, runner, sweep_results, torch_forms
+from tilemove.perf.bench.case import Case
+from tilemove.perf.bench.machine import kernel_backend
 from tilemove.perf.bench.measuring import PEERS
 from tilemove.perf.bench.workload import Workload
-from tilemove.perf.inspection import reporting
 
-ALIASES = {"strttp": "trttp", "stpttr": "tpttr"}
+ALIASES = {kind.alias: op for op, kind in ops.KINDS.items() if kind.alias}
+TARGETS = ("ascend", "sm90", "gfx942")
 QUICK_BYTES, DEMO_BYTES = 1 << 16, 1 << 21
-DEMO = {
-    "roll": "Swin-T", "slice_v3": "Llama-3-8B Q, large", "strided_slice": "GPT-J RoPE",
-    "feeds_repeat": "ranking, small", "trttp": "Shampoo, large", "tpttr": "DLRM backward, odd",
-    "advance_step": "padded decode batch",
-}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(argv)
     try:
         return options.run(options)
-    except (ValueError, TypeError, IndexError, OSError) as error:
+    except (ValueError, TypeError, IndexError, OSError, ImportError) as error:
         print(f"tilemove {options.command}: {error}", file=sys.stderr)
         return 2
 
@@ -55,10 +45,10 @@ def _parser() -> argparse.ArgumentParser:
         sub = commands.add_parser(name, help=run.__doc__, description=run.__doc__, allow_abbrev=False)
         sub.set_defaults(run=run)
         if selects:
-            sub.add_argument("--op", action="append", choices=[*_cases.OPERATORS, *ALIASES], help="only this operator")
+            sub.add_argument("--op", action="append", choices=[*ops.KINDS, *ALIASES], help="only this operator")
             sub.add_argument("--case", help="only the cases whose name contains this text")
             sub.add_argument("--shape", action="append", help="your own input shape for one --op, such as 64,56,56,96")
-            sub.add_argument("--dtype", help="its dtype (default: float16, or int64 for advance_step)")
+            sub.add_argument("--dtype", help="its dtype (default: float16, or int64 for a table of indices)")
             sub.add_argument("--args", help="the call's arguments, such as 'shifts=(-3, -3), dims=(1, 2)'")
         return sub
 
@@ -75,15 +65,16 @@ def _parser() -> argparse.ArgumentParser:
     show.add_argument("--plot", type=Path, help="draw the plot into this file")
     command(_tune)
     inspect = command(_inspect)
-    inspect.add_argument("--target", required=True, choices=reporting.TARGETS)
+    inspect.add_argument("--target", required=True, choices=TARGETS)
     inspect.add_argument("--backward", action="store_true", help="the gradient cases in place of the forward ones")
     inspect.add_argument("--json", action="store_true")
     command(_overhead_command)
+    command(_cpu)
     return parser
 
 
 def _selected(options: argparse.Namespace, cases: Sequence[Case]) -> list[Case]:
-    operators = [ALIASES.get(op, op) for op in options.op or _cases.OPERATORS]
+    operators = [ALIASES.get(op, op) for op in options.op or ops.KINDS]
     if options.shape:
         if len(operators) != 1:
             raise ValueError("--shape needs exactly one --op")
@@ -100,7 +91,7 @@ def _own_case(op: str, shape: str, dtype_name: str | None, arguments: str) -> Ca
     sizes = shape.strip("()[], ").replace("x", ",").split(",")
     if not all(size.strip().isdecimal() and int(size) for size in sizes):
         raise ValueError(f"--shape must be positive lengths such as 64,56,56,96, got {shape!r}")
-    dtype_name = (dtype_name or ("int64" if op == "advance_step" else "float16")).removeprefix("torch.")
+    dtype_name = (dtype_name or str(ops.KINDS[op].default_dtype)).removeprefix("torch.")
     if not isinstance(dtype := getattr(torch, dtype_name, None), torch.dtype):
         raise ValueError(f"--dtype must be a torch dtype such as float16, got {dtype_name!r}")
     try:
@@ -110,30 +101,28 @@ def _own_case(op: str, shape: str, dtype_name: str | None, arguments: str) -> Ca
         call = None
     if call is None or call.args:
         raise ValueError(f"--args must be name=value pairs of Python literals, got {arguments!r}")
-    for name in ("begin", "size", "starts", "ends", "axes", "steps"):
-        if isinstance(keywords.get(name), int):
-            keywords[name] = [keywords[name]]
-    case = Case(op, "x".join(size.strip() for size in sizes), tuple(map(int, sizes)), dtype, keywords)
+    name = "x".join(size.strip() for size in sizes)
+    case = ops.KINDS[op](name, tuple(map(int, sizes)), dtype, keywords, aligned=None)
     case.validate()
     return case
 
 
-def _here() -> tuple[torch.device, backends.Backend]:
-    device = backends.default_device()
-    return device, backends.for_device(device)
-
-
 def _demo(options: argparse.Namespace) -> int:
     """run each operator and check it against torch"""
-    device, backend = _here()
-    print(f"backend: {backend.name} ({device})")
-    shown = {name: alias for alias, name in ALIASES.items()}
+    device = backends.default_device()
+    try:
+        backend = kernel_backend()
+        print(f"backend: {backend.name} ({device}), running the kernels")
+    except (ImportError, ValueError) as obstacle:
+        device, backend = torch.device("cpu"), backends.TORCH
+        print(f"backend: {backend.name} ({device}), since no kernel can run here: {obstacle}")
     wrong = 0
-    for case in (case.shrunk(DEMO_BYTES) for case in _cases.FORWARD if DEMO[case.op] == case.name):
-        workload = Workload(case, device)
-        correct = workload.matches_torch(workload.bind(workload.ours()))
+    for case in (case.shrunk(DEMO_BYTES) for case in ops.FORWARD if case.demo):
+        with backends.forced(backend):
+            workload = Workload(case, device)
+            correct = workload.matches_torch(workload.bind(workload.ours()))
         wrong += not correct
-        title = f"{shown[case.op]} ({case.op})" if case.op in shown else case.op
+        title = f"{case.alias} ({case.op})" if case.alias else case.op
         what = f"{case.name.split(',')[0]}: {list(case.shape)} {str(case.dtype).removeprefix('torch.')}"
         print(f"{title:<16}{what:<44}{'ok, identical to torch' if correct else 'WRONG'}", flush=True)
     return int(wrong > 0)
@@ -141,7 +130,7 @@ def _demo(options: argparse.Namespace) -> int:
 
 def _sweep_command(options: argparse.Namespace) -> int:
     """time the cases beside a plain copy, torch and FlagGems"""
-    cases, interpreted = _selected(options, _cases.FORWARD + _cases.BACKWARD), _here()[1].interpreted
+    cases, interpreted = _selected(options, ops.FORWARD + ops.BACKWARD), kernel_backend().interpret
     if interpreted and not options.quick:
         raise ValueError("there is no accelerator to time; --quick runs small cases in the interpreter")
     if options.quick:
@@ -157,10 +146,10 @@ def _sweep_command(options: argparse.Namespace) -> int:
 
 def _report(options: argparse.Namespace) -> int:
     """test, tune and time on this device in under 8 minutes, and write one file"""
-    cases = _selected(options, _cases.FORWARD + _cases.BACKWARD)
-    checked = cases if options.op or options.case else [*device_checks.AWKWARD, *cases]
+    cases = _selected(options, ops.FORWARD + ops.BACKWARD)
+    checked = cases if options.op or options.case else [*ops.AWKWARD, *cases]
     peers: Sequence[str] = PEERS
-    if _here()[1].interpreted:
+    if kernel_backend().interpret:
         cases, peers = [case.shrunk(QUICK_BYTES) for case in cases], ["eager"]
     results = runner.run(cases, peers, options.output, checked, options.seconds)
     print(f"{sweep_results.table(results)}\nwrote {options.output}")
@@ -185,15 +174,15 @@ def _draw(results: dict[str, Any], path: Path) -> None:
 
 def _tune(options: argparse.Namespace) -> int:
     """compile and tune ahead of serving, into Triton's cache"""
-    cases, (device, backend) = _selected(options, _cases.FORWARD + _cases.BACKWARD), _here()
-    if backend.interpreted:
+    cases = _selected(options, ops.FORWARD + ops.BACKWARD)
+    if kernel_backend().interpret:
         print("nothing to tune: there is no accelerator, and the interpreter has one config")
         return 0
     if os.environ.get("TILEMOVE_AUTOTUNE") == "0":
         print("TILEMOVE_AUTOTUNE=0, so only the default configs are compiled")
     for case in cases:
         start = time.perf_counter()
-        workload = Workload(case, device, filled=False)
+        workload = Workload(case, backends.default_device(), filled=False)
         workload.bind(workload.ours())()
         print(f"{case.op}, {case.name}: {time.perf_counter() - start:.1f} s", flush=True)
     return 0
@@ -201,7 +190,10 @@ def _tune(options: argparse.Namespace) -> int:
 
 def _inspect(options: argparse.Namespace) -> int:
     """report what the cases compile to, with no device"""
-    cases = _selected(options, _cases.BACKWARD if options.backward else _cases.FORWARD)
+    cases = _selected(options, ops.BACKWARD if options.backward else ops.FORWARD)
+    installation.require_triton()
+    from tilemove.perf.inspection import reporting
+
     reports = [
         reporting.report(dataclasses.replace(case, backward=options.backward), options.target) for case in cases
     ]
@@ -216,8 +208,20 @@ def _inspect(options: argparse.Namespace) -> int:
 def _overhead_command(options: argparse.Namespace) -> int:
     """measure the launchers' own host time"""
     rows: list[list[Any]] = [["operator", "case", "host µs", "x torch.empty_like"]]
-    for case in _selected(options, _cases.FORWARD):
+    for case in _selected(options, ops.FORWARD):
         microseconds, ratio = overhead.measure(case)
         rows.append([case.op, case.name, f"{microseconds:.1f}", f"{ratio:.1f}"])
-    print(f"Tensors on {_here()[0]}; the kernel launch is left out.\n\n{sweep_results.columns(rows)}")
+    print(f"Tensors on {backends.default_device()}; the kernel launch is left out.\n\n{sweep_results.columns(rows)}")
+    return 0
+
+
+def _cpu(options: argparse.Namespace) -> int:
+    """time calls on CPU tensors beside the usual torch expressions"""
+    rows: list[list[Any]] = [["operator", "case", "ms", "torch's ms", "ratio"]]
+    large = [case for case in ops.FORWARD + ops.BACKWARD if case.output_bytes() >= torch_forms.SMALLEST_BYTES]
+    for case in _selected(options, large):
+        ours, theirs = torch_forms.measure(case)
+        verdict = f", over the target of {torch_forms.TARGET}" * (ours > torch_forms.TARGET * theirs)
+        rows.append([case.op, case.name, f"{1e3 * ours:.1f}", f"{1e3 * theirs:.1f}", f"{ours / theirs:.2f}{verdict}"])
+    print(f"On the CPU, with {torch.get_num_threads()} threads.\n\n{sweep_results.columns(rows)}")
     return 0

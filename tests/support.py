@@ -1,16 +1,20 @@
 """Tensors of random bits in awkward layouts, fenced outputs, and forced configs."""
 
 import contextlib
+import functools
 import math
 from unittest import mock
 
 import pytest
 import torch
 
-from tilemove.launch._runtime import backends, interpreting
+from tilemove.launch._runtime import backends, installation
 from tilemove.perf.bench.device_checks import preferring
+from tilemove.perf.inspection import interpreting
 from tilemove.perf.inspection.trace import watching
 from tilemove.triton_kernels import feeds_repeat
+from tilemove.triton_kernels.common.targets import ASCEND, GPU, INTERPRETER
+from tilemove.triton_kernels.common.tuning import Config
 
 POISON, GUARD = 0xA5, 64
 DTYPES = [
@@ -20,6 +24,22 @@ DTYPES = [
 ]
 LAYOUTS = ["contiguous", "offset", "padded", "stepped", "transposed", "channels_last"]
 HOME = backends.default_device()
+ASCEND_TRITON = installation.has_ascend_backend()
+# Stands among a kernel's configs for the operator's torch form.
+TORCH_FORM = Config(backends.TORCH.target, 0)
+TORCH_FORM.label = "torch"
+
+# Runs a test on this host's kernels and on the torch forms.
+on_both_paths = pytest.mark.both_paths
+
+
+class TargetMissed(AssertionError):
+    """Only this is an expected failure, so a case that misses a speed target must still pass the other checks."""
+
+
+def missed(reason):
+    """The mark of a case that is known to miss its target for `reason`, if there is one."""
+    return pytest.mark.xfail(bool(reason), reason=reason or "", raises=TargetMissed, strict=True)
 
 
 def device():
@@ -31,53 +51,70 @@ def tensor(values, **options):
     return torch.tensor(values, **options).to(device())
 
 
-def runnable(tilings):
-    """Triton-Ascend has no usable interpreter, so it runs only its own tilings."""
-    on_ascend = "ascend" in backends.triton_backends
-    return [tiling for tiling in tilings if tiling.target == "ascend" or not on_ascend]
+def runnable(configs):
+    """Triton-Ascend has no usable interpreter, so it runs only its own configs."""
+    return [config for config in configs if config.target is ASCEND or not ASCEND_TRITON]
+
+
+def on_tilings(configs):
+    return pytest.mark.parametrize("tiling", configs, indirect=True, ids=lambda config: config.label)
 
 
 def each_tiling(module):
-    return pytest.mark.parametrize("tiling", runnable(module.TILINGS), indirect=True, ids=lambda tiling: tiling.label)
+    return on_tilings([*runnable(module.CONFIGS), TORCH_FORM])
 
 
 def each_target(module):
-    """Each target's default tiling."""
-    defaults = {tiling.target: tiling for tiling in reversed(runnable(module.TILINGS))}
+    """Each target's default config, and the torch form."""
+    defaults = {config.target.name: config for config in [TORCH_FORM, *reversed(runnable(module.CONFIGS))]}
     return pytest.mark.parametrize("tiling", defaults.values(), indirect=True, ids=list(defaults))
 
 
+def last_realigning(module):
+    return on_tilings([c for c in runnable(module.CONFIGS) if c.kwargs["REALIGN"] or c.target is ASCEND][-1:])
+
+
+each_word = pytest.mark.parametrize("dtype", [torch.uint8, torch.int16, torch.int32, torch.int64], ids=str)
+
+
 @contextlib.contextmanager
-def forced_tiling(tiling):
-    """Use `tiling` wherever it applies: on its own device if that is here, else in the GPU emulator or interpreted."""
+def forced_tiling(config):
+    """Use `config` wherever it applies: on its own device if that is here, else in the GPU emulator or interpreted."""
     with contextlib.ExitStack() as stack:
-        if tiling.target == "gpu" and backends.for_device(HOME).target != "gpu":
+        if config.target is GPU and backends.for_device(HOME).target is not GPU:
             from tests.gpu import emulator  # Triton-Ascend has no NVIDIA backend to import
 
             stack.enter_context(emulator.running())
         backend = backends.for_device(HOME)
-        if backend.target != tiling.target:
-            programs = 5 if tiling.target == "ascend" else backends.GRID_LIMITS[tiling.target]
-            backend = backends.Backend(tiling.target, "interpreter", programs, interpreted=True)
+        if backend.target is not config.target:
+            backend = interpreter(config.target)
             # Ascend's shares are chosen for 40 or 48 cores, and each costs the interpreter a search.
-            stack.enter_context(mock.patch.object(feeds_repeat, "ASCEND_SHARES", 2 * programs))
-        stack.enter_context(preferring(tiling.label, backend))
-        yield
+            stack.enter_context(mock.patch.object(feeds_repeat, "LOOPED_SHARES", 2 * backend.cores))
+        with backends.forced(backends.TORCH) if config is TORCH_FORM else preferring(config.label, backend):
+            yield
 
 
-def check_interpreted_bounds(monkeypatch):
-    run = interpreting.run
+def interpreter(target=INTERPRETER):
+    """A backend that interprets `target`'s kernels, and checks each access against the tensors of its launch."""
+    return backends.Backend("Triton interpreter", target, cores=5, interpret=_interpret_within_bounds)
 
-    def checked(kernel, grid, args):
-        tensors = [value.base for name, value in args.items() if name.endswith("_ptr") and value is not None]
 
-        def check(access):
-            assert any(map(access.inside, tensors)), f"out-of-bounds {access.kind} at {access.lines}"
+def _interpret_within_bounds(kernel, grid, args):
+    tensors = [value.base for name, value in args.items() if name.endswith("_ptr") and value is not None]
 
-        with watching(check):
-            run(kernel, grid, args)
+    def check(access):
+        assert any(map(access.inside, tensors)), f"out-of-bounds {access.kind} at {access.lines}"
 
-    monkeypatch.setattr(interpreting, "run", checked)
+    with watching(check):
+        interpreting.run(kernel, grid, args)
+
+
+def bound(ours, oracle, *args, **keywords):
+    """A launcher and its oracle, as functions of their first tensor."""
+    return lambda x, **out: ours(x, *args, **keywords, **out), lambda x: oracle(x, *args, **keywords)
+
+
+half = functools.partial(torch.empty, dtype=torch.half)
 
 
 def geometry(shape, layout):
@@ -150,3 +187,15 @@ def check_move(launcher, oracle, shape, dtype=torch.float32, layout="contiguous"
         assert torch.equal(out.bytes(), want)
         assert out.fence_intact()
     assert source.unchanged()
+
+
+def check_gradient(ours, oracle, shape, dtype=torch.float32, layout="contiguous"):
+    """Whole numbers add exactly in float32, so the gradient must be the exact one, rounded once."""
+    wide = torch.complex128 if dtype.is_complex else torch.float64
+    reference = torch.zeros(shape, dtype=wide, requires_grad=True)
+    result = oracle(reference)
+    grad = torch.randint(-250, 250, result.shape).to(wide) * (1 + 2j if dtype.is_complex else 1)
+    (want,) = torch.autograd.grad(result, reference, grad)
+    x = torch.zeros(shape, dtype=dtype).to(device()).requires_grad_()
+    (got,) = torch.autograd.grad(ours(x), x, Fenced(grad.shape, dtype, layout).tensor.copy_(grad.to(dtype)))
+    assert_same_bits(got + 0, want.to(dtype) + 0)  # the sum turns -0.0 into 0.0

@@ -1,10 +1,12 @@
-"""The kernels behind `advance_step`. Each tensor's `*_HALVES` is 1 for int32 and 2 for int64."""
+"""The kernels of `advance_step`. Each tensor's `*_HALVES` is 1 for int32 and 2 for int64.
 
-from typing import Any
+PAGE_SIZE is the cache's `block_size`, under another name because a BLOCK is a tile's length here.
+"""
 
 import triton
 import triton.language as tl
 
+from tilemove.triton_kernels.common.blocks import Arguments, cdiv, power_of_two
 from tilemove.triton_kernels.common.halves import (
     add,
     increment,
@@ -14,58 +16,51 @@ from tilemove.triton_kernels.common.halves import (
     store_tile,
     store_vector,
 )
-from tilemove.triton_kernels.common.tiles import lanes, offset, own_tiles
-from tilemove.triton_kernels.common.tuning import Arguments, Tiling, cdiv, power_of_two, tuned, unspecialised
+from tilemove.triton_kernels.common.targets import ASCEND, GPU, INTERPRETER
+from tilemove.triton_kernels.common.tiles import lanes, offset, own_tiles, tile_axis
+from tilemove.triton_kernels.common.tuning import Config, autotune, unspecialised
 
 # A tile's bytes count one int64 tensor's.
-TILINGS = [
-    Tiling("ascend", 512),
-    Tiling("ascend", 2048),
-    Tiling("gpu", 1024, warps=4),
-    Tiling("gpu", 256, warps=1),
-    Tiling("gpu", 4096, warps=8),
-    Tiling("interpreter", 1 << 17),
+CONFIGS = [
+    Config(ASCEND, 512),
+    Config(ASCEND, 2048),
+    Config(GPU, 1024, warps=4),
+    Config(GPU, 256, warps=1),
+    Config(GPU, 4096, warps=8),
+    Config(INTERPRETER, 1 << 17),
 ]
 STATE = ["tokens_ptr", "positions_ptr", "lengths_ptr", "slots_ptr"]
 
 
-def _fit_plain(tiling: Tiling, args: Arguments) -> dict[str, Any]:
-    longest = max(args["advancing"], args["padding"])
-    block = tiling.tile_bytes // 8
-    if tiling.target == "interpreter":
-        block = min(block, power_of_two(longest))
-    return {"BLOCK": block, "tiles": cdiv(longest, block)}
+def _block_rows(args: Arguments, rows: int, columns: int = 1) -> int:
+    most = args["TILE_BYTES"] // 8 // columns
+    return most if args["TARGET"].compiles else min(most, power_of_two(max(rows, 2)))
 
 
-def _fit_speculative(tiling: Tiling, args: Arguments) -> dict[str, Any]:
-    entries = tiling.tile_bytes // 8
-    # Ascend pads shorter rows to eight words anyway.
-    columns = min(power_of_two(max(args["entries"], 8 if tiling.target == "ascend" else 2)), entries // 2)
-    rows = entries // columns
-    if tiling.target == "interpreter":
-        rows = min(rows, power_of_two(args["requests"]))
-    return {"ROWS": rows, "COLUMNS": columns, "tiles": cdiv(args["requests"], rows)}
+def _block_columns(args: Arguments) -> int:
+    shortest = 8 if args["TARGET"].pads_buffer else 2  # the buffer pads shorter rows to eight words anyway
+    return min(power_of_two(max(args["entries"], shortest)), args["TILE_BYTES"] // 16)
 
 
 @triton.jit
 def _slots(
     table_ptr: tl.tensor, low: tl.tensor, high: tl.tensor, row: tl.tensor, present: tl.tensor,
     height: tl.tensor, width: tl.tensor, row_stride: tl.tensor, column_stride: tl.tensor,
-    BLOCK_SIZE: tl.constexpr, LOG2: tl.constexpr, CANN: tl.constexpr,
+    PAGE_SIZE: tl.constexpr, LOG2: tl.constexpr, CANN: tl.constexpr,
     TABLE_HALVES: tl.constexpr, SLOT_HALVES: tl.constexpr, BOX: tl.constexpr,
 ) -> tuple:
     """The slots of positions (low, high) in table rows `row`; -1 outside the table or the slot's dtype.
 
-    LOG2 is the logarithm of BLOCK_SIZE, given when shifts and int32 offsets suffice, and otherwise None.
+    LOG2 is the logarithm of PAGE_SIZE, given when shifts and int32 offsets suffice, and otherwise None.
     """
     if LOG2 is None:
-        size = tl.full((), BLOCK_SIZE, tl.int64)
+        size = tl.full((), PAGE_SIZE, tl.int64)
         position = joined(low, high)
         column = position // size
         within = position - column * size
     else:
         row = row.to(tl.int32)
-        column, within = low >> LOG2, low & (BLOCK_SIZE - 1)
+        column, within = low >> LOG2, low & (PAGE_SIZE - 1)
     reach = tl.cast(width, column.dtype) * (height if CANN else 1)
     valid = present & (high >= 0 if LOG2 is None else (high == 0) & (low >= 0)) & (column < reach)
 
@@ -99,7 +94,7 @@ def _slots(
         slot_low, slot_high = slot.to(tl.int32), (slot >> 32).to(tl.int32)
     else:
         slot_low = block_low << LOG2 | within
-        slot_high = block_high << LOG2 | (block_low >> 1 >> (31 - LOG2)) & (BLOCK_SIZE - 1)
+        slot_high = block_high << LOG2 | (block_low >> 1 >> (31 - LOG2)) & (PAGE_SIZE - 1)
         valid = valid & (slot_high >> LOG2 == block_high)
     if SLOT_HALVES == 1:
         valid = valid & (slot_high == slot_low >> 31)
@@ -117,27 +112,30 @@ def _pad(
     store_vector(pointer, words, words, first, count, padding_stride, HALVES, BLOCK)
 
 
-@tuned(TILINGS, _fit_plain, restore_value=STATE)
+@autotune(CONFIGS, key=["CANN"], restore_value=STATE)
+@triton.heuristics({
+    "BLOCK": lambda args: _block_rows(args, max(args["advancing"], args["padding"])),
+    "tiles": lambda args: cdiv(max(args["advancing"], args["padding"]), args["BLOCK"]),
+})
 @unspecialised
-def advance_plain(
+def advance_step(
     tokens_ptr: tl.tensor, positions_ptr: tl.tensor, lengths_ptr: tl.tensor, slots_ptr: tl.tensor,
     sampled_ptr: tl.tensor, table_ptr: tl.tensor,
     tokens_stride: tl.tensor, positions_stride: tl.tensor, lengths_stride: tl.tensor, slots_stride: tl.tensor,
     sampled_stride: tl.tensor, table_row_stride: tl.tensor, table_stride: tl.tensor,
     tokens_padding_stride: tl.tensor, positions_padding_stride: tl.tensor, slots_padding_stride: tl.tensor,
     requests: tl.tensor, width: tl.tensor, advancing: tl.tensor, queries: tl.tensor, padding: tl.tensor,
-    tiles: tl.tensor,
     TOKENS_HALVES: tl.constexpr, POSITIONS_HALVES: tl.constexpr, LENGTHS_HALVES: tl.constexpr,
     SLOTS_HALVES: tl.constexpr, SAMPLED_HALVES: tl.constexpr, TABLE_HALVES: tl.constexpr,
-    BLOCK_SIZE: tl.constexpr, LOG2: tl.constexpr, CANN: tl.constexpr, TARGET: tl.constexpr, BLOCK: tl.constexpr,
+    PAGE_SIZE: tl.constexpr, LOG2: tl.constexpr, CANN: tl.constexpr,
+    TARGET: tl.constexpr, size_bucket: tl.tensor, TILE_BYTES: tl.constexpr, BLOCK: tl.constexpr, tiles: tl.tensor,
 ) -> None:
     """Advance the first `advancing` rows, and reset `padding` rows from row `queries` on."""
-    BOX: tl.constexpr = TARGET == "ascend"
-    first_tile, last_tile = own_tiles(tiles, BOX)
+    BOX: tl.constexpr = TARGET.value.box_masks_only
+    first_tile, last_tile = own_tiles(tiles, TARGET.value.loops_over_tiles)
     for tile in range(first_tile, last_tile):
-        first = tl.cast(tile, tl.int64) * BLOCK
+        first, count, present = tile_axis(tl.cast(tile, tl.int64), advancing, BLOCK, 0, False)
         if first < advancing:
-            count = tl.minimum(advancing - first, BLOCK).to(tl.int32)
             token_low, token_high = load_vector(sampled_ptr, first, count, sampled_stride, SAMPLED_HALVES, BLOCK)
             low, high = load_vector(lengths_ptr, first, count, lengths_stride, LENGTHS_HALVES, BLOCK)
             lane = tl.arange(0, BLOCK)
@@ -145,19 +143,19 @@ def advance_plain(
                 slot_low, slot_high = lane * 0 - 1, lane * 0 - 1
             else:
                 slot_low, slot_high = _slots(
-                    table_ptr, low, high, (first if LOG2 is None else first.to(tl.int32)) + lane, lane < count,
+                    table_ptr, low, high, (first if LOG2 is None else first.to(tl.int32)) + lane, present,
                     requests, width, table_row_stride, table_stride,
-                    BLOCK_SIZE, LOG2, CANN, TABLE_HALVES, SLOTS_HALVES, BOX,
+                    PAGE_SIZE, LOG2, CANN, TABLE_HALVES, SLOTS_HALVES, BOX,
                 )
             next_low, next_high = increment(low, high)
-            if not BOX:
+            if TARGET.value.has_warps:
                 tl.debug_barrier()  # threads may read lengths that others write
             store_vector(tokens_ptr, token_low, token_high, first, count, tokens_stride, TOKENS_HALVES, BLOCK)
             store_vector(positions_ptr, low, high, first, count, positions_stride, POSITIONS_HALVES, BLOCK)
             store_vector(lengths_ptr, next_low, next_high, first, count, lengths_stride, LENGTHS_HALVES, BLOCK)
             store_vector(slots_ptr, slot_low, slot_high, first, count, slots_stride, SLOTS_HALVES, BLOCK)
         if first < padding:
-            idle = tl.minimum(padding - first, BLOCK).to(tl.int32)
+            _, idle, _ = tile_axis(tl.cast(tile, tl.int64), padding, BLOCK, 0, False)
             _pad(tokens_ptr, 0, queries, tokens_stride, first, idle, tokens_padding_stride, TOKENS_HALVES, BLOCK)
             _pad(
                 positions_ptr, 0, queries, positions_stride, first, idle, positions_padding_stride,
@@ -166,9 +164,14 @@ def advance_plain(
             _pad(slots_ptr, -1, queries, slots_stride, first, idle, slots_padding_stride, SLOTS_HALVES, BLOCK)
 
 
-@tuned(TILINGS, _fit_speculative, restore_value=STATE)
+@autotune(CONFIGS, key=["entries"], restore_value=STATE)
+@triton.heuristics({
+    "BLOCK_COLUMNS": _block_columns,
+    "BLOCK_ROWS": lambda args: _block_rows(args, args["requests"], args["BLOCK_COLUMNS"]),
+    "tiles": lambda args: cdiv(args["requests"], args["BLOCK_ROWS"]),
+})
 @unspecialised
-def advance_speculative(
+def advance_step_speculative(
     tokens_ptr: tl.tensor, positions_ptr: tl.tensor, lengths_ptr: tl.tensor, slots_ptr: tl.tensor,
     sampled_ptr: tl.tensor, table_ptr: tl.tensor, drafts_ptr: tl.tensor, accepted_ptr: tl.tensor,
     tokens_row_stride: tl.tensor, positions_row_stride: tl.tensor, lengths_row_stride: tl.tensor,
@@ -176,28 +179,29 @@ def advance_speculative(
     drafts_row_stride: tl.tensor,
     tokens_stride: tl.tensor, positions_stride: tl.tensor, lengths_stride: tl.tensor, slots_stride: tl.tensor,
     sampled_stride: tl.tensor, table_stride: tl.tensor, drafts_stride: tl.tensor, accepted_stride: tl.tensor,
-    requests: tl.tensor, width: tl.tensor, entries: tl.tensor, tiles: tl.tensor,
+    requests: tl.tensor, width: tl.tensor, entries: tl.tensor,
     TOKENS_HALVES: tl.constexpr, POSITIONS_HALVES: tl.constexpr, LENGTHS_HALVES: tl.constexpr,
     SLOTS_HALVES: tl.constexpr, SAMPLED_HALVES: tl.constexpr, TABLE_HALVES: tl.constexpr,
     DRAFTS_HALVES: tl.constexpr, ACCEPTED_HALVES: tl.constexpr,
-    BLOCK_SIZE: tl.constexpr, LOG2: tl.constexpr, TARGET: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
+    PAGE_SIZE: tl.constexpr, LOG2: tl.constexpr,
+    TARGET: tl.constexpr, size_bucket: tl.tensor, TILE_BYTES: tl.constexpr,
+    BLOCK_ROWS: tl.constexpr, BLOCK_COLUMNS: tl.constexpr, tiles: tl.tensor,
 ) -> None:
     """Advance `entries` positions of each request; its tokens become the last valid sample, then the drafts."""
-    BOX: tl.constexpr = TARGET == "ascend"
-    row_lane, lane = lanes(ROWS, 1), tl.arange(0, COLUMNS)[None, :]
-    first_tile, last_tile = own_tiles(tiles, BOX)
+    BOX: tl.constexpr = TARGET.value.box_masks_only
+    row_lane, lane = lanes(BLOCK_ROWS, 1), tl.arange(0, BLOCK_COLUMNS)[None, :]
+    first_tile, last_tile = own_tiles(tiles, TARGET.value.loops_over_tiles)
     for tile in range(first_tile, last_tile):
-        row = tl.cast(tile, tl.int64) * ROWS
-        rows = tl.minimum(requests - row, ROWS).to(tl.int32)
-        step_low, step_high = load_vector(accepted_ptr, row, rows, accepted_stride, ACCEPTED_HALVES, ROWS)
+        row, rows, _ = tile_axis(tl.cast(tile, tl.int64), requests, BLOCK_ROWS, 1, False)
+        step_low, step_high = load_vector(accepted_ptr, row, rows, accepted_stride, ACCEPTED_HALVES, BLOCK_ROWS)
         step_low, step_high = increment(step_low, step_high)
-        token_low, token_high = tl.zeros((ROWS,), tl.int32), tl.zeros((ROWS,), tl.int32)
-        valid_samples = tl.zeros((ROWS,), tl.int32) + entries
-        for start in range(0, entries, COLUMNS):
-            column, columns = tl.cast(start, tl.int64), tl.minimum(entries - start, COLUMNS)
+        token_low, token_high = tl.zeros((BLOCK_ROWS,), tl.int32), tl.zeros((BLOCK_ROWS,), tl.int32)
+        valid_samples = tl.zeros((BLOCK_ROWS,), tl.int32) + entries
+        for start in range(0, entries, BLOCK_COLUMNS):
+            column, columns = tl.cast(start, tl.int64), tl.minimum(entries - start, BLOCK_COLUMNS)
             low, high = load_tile(
                 sampled_ptr, row, rows, sampled_row_stride, column, columns, sampled_stride,
-                SAMPLED_HALVES, ROWS, COLUMNS,
+                SAMPLED_HALVES, BLOCK_ROWS, BLOCK_COLUMNS,
             )
             valid_samples = tl.minimum(valid_samples, tl.min(tl.where(high < 0, start + lane, entries), 1))
             # The best choice among the columns seen so far; a later pass may still replace it.
@@ -206,13 +210,14 @@ def advance_speculative(
             token_low = tl.where(choice < 0, token_low, tl.sum(tl.where(chosen, low, 0), 1))
             token_high = tl.where(choice < 0, token_high, tl.sum(tl.where(chosen, high, 0), 1))
 
-            drafts = tl.minimum(entries - 1 - start, COLUMNS)
+            drafts = tl.minimum(entries - 1 - start, BLOCK_COLUMNS)
             draft_low, draft_high = load_tile(
-                drafts_ptr, row, rows, drafts_row_stride, column, drafts, drafts_stride, DRAFTS_HALVES, ROWS, COLUMNS
+                drafts_ptr, row, rows, drafts_row_stride, column, drafts, drafts_stride,
+                DRAFTS_HALVES, BLOCK_ROWS, BLOCK_COLUMNS,
             )
             low, high = load_tile(
                 positions_ptr, row, rows, positions_row_stride, column, columns, positions_stride,
-                POSITIONS_HALVES, ROWS, COLUMNS,
+                POSITIONS_HALVES, BLOCK_ROWS, BLOCK_COLUMNS,
             )
             low, high = add(low, high, step_low[:, None], step_high[:, None])
             if table_ptr is None:
@@ -222,25 +227,25 @@ def advance_speculative(
                 present = (tl.broadcast_to(row_lane, low.shape) < rows) & (tl.broadcast_to(lane, low.shape) < columns)
                 slot_low, slot_high = _slots(
                     table_ptr, low, high, table_row, present, requests, width, table_row_stride, table_stride,
-                    BLOCK_SIZE, LOG2, False, TABLE_HALVES, SLOTS_HALVES, BOX,
+                    PAGE_SIZE, LOG2, False, TABLE_HALVES, SLOTS_HALVES, BOX,
                 )
             next_low, next_high = increment(low, high)
-            if not BOX:
+            if TARGET.value.has_warps:
                 tl.debug_barrier()  # threads may read positions that others write
             store_tile(
                 tokens_ptr, draft_low, draft_high, row, rows, tokens_row_stride, column + 1, drafts, tokens_stride,
-                TOKENS_HALVES, ROWS, COLUMNS,
+                TOKENS_HALVES, BLOCK_ROWS, BLOCK_COLUMNS,
             )
             store_tile(
                 positions_ptr, low, high, row, rows, positions_row_stride, column, columns, positions_stride,
-                POSITIONS_HALVES, ROWS, COLUMNS,
+                POSITIONS_HALVES, BLOCK_ROWS, BLOCK_COLUMNS,
             )
             store_tile(
                 lengths_ptr, next_low, next_high, row, rows, lengths_row_stride, column, columns, lengths_stride,
-                LENGTHS_HALVES, ROWS, COLUMNS,
+                LENGTHS_HALVES, BLOCK_ROWS, BLOCK_COLUMNS,
             )
             store_tile(
                 slots_ptr, slot_low, slot_high, row, rows, slots_row_stride, column, columns, slots_stride,
-                SLOTS_HALVES, ROWS, COLUMNS,
+                SLOTS_HALVES, BLOCK_ROWS, BLOCK_COLUMNS,
             )
-        store_vector(tokens_ptr, token_low, token_high, row, rows, tokens_row_stride, TOKENS_HALVES, ROWS)
+        store_vector(tokens_ptr, token_low, token_high, row, rows, tokens_row_stride, TOKENS_HALVES, BLOCK_ROWS)

@@ -1,123 +1,93 @@
-"""The kernel that writes `feeds_repeat`'s output, given the running sums of its blocks of counts."""
+"""The kernel of `feeds_repeat`. It writes the output, given the running sums of the blocks of counts."""
 
 import math
-from typing import Any
 
 import triton
 import triton.language as tl
 
+from tilemove.triton_kernels.common.blocks import (
+    Arguments,
+    buffer_lanes,
+    cdiv,
+    outer_tiles,
+    power_of_two,
+    register_lanes,
+    snug_block,
+    tile_shape,
+    word_bytes,
+)
 from tilemove.triton_kernels.common.counts import block_start, clamped, count_at, find_block
+from tilemove.triton_kernels.common.targets import ASCEND, GPU, INTERPRETER, VECTOR_BYTES, Target
 from tilemove.triton_kernels.common.tiles import (
     along,
     as_index,
+    indices,
     lanes,
-    load,
-    multiple,
     offset,
     outer_offsets,
     own_tiles,
-    peel,
-    store,
-    store_zeros,
+    take_axis,
+    tile_axis,
 )
-from tilemove.triton_kernels.common.tuning import (
-    Arguments,
-    Tiling,
-    buffer_lanes,
-    cdiv,
-    even_step,
-    power_of_two,
-    snug_block,
-    tile_shape,
-    tuned,
-    unspecialised,
-    word_bytes,
-)
+from tilemove.triton_kernels.common.tuning import Config, autotune, together, unspecialised
+from tilemove.triton_kernels.common.words import load, store, store_zeros
 
-TILINGS = [
-    Tiling("ascend", 16384),
-    Tiling("ascend", 32768),
-    Tiling("gpu", 8192, warps=4),
-    Tiling("gpu", 16384, warps=4),
-    Tiling("gpu", 16384, warps=8),
-    Tiling("interpreter", 1 << 18),
+CONFIGS = [
+    Config(ASCEND, 16384),
+    Config(ASCEND, 32768),
+    Config(GPU, 8192, warps=4),
+    Config(GPU, 16384, warps=4),
+    Config(GPU, 16384, warps=8),
+    Config(INTERPRETER, 1 << 18),
 ]
 # Rows up to this many bytes are loaded once and repeated on chip.
 STAGED_ROW = 128
-# Shares of the output on Ascend: a multiple of 40 and of 48, the chips' core counts.
-ASCEND_SHARES = 240
+# Shares of the output where programs loop: a multiple of 40 and of 48, Ascend's core counts.
+LOOPED_SHARES = 240
 # Tiles that a program writes, at most, after one search; small outputs keep enough programs to fill a GPU.
 TILES_PER_SHARE, FEWEST_SHARES = 4, 512
 
 
-def counts_per_block(target: str, row_bytes: int) -> int:
+def counts_per_block(target: Target, row_bytes: int) -> int:
     """Enough counts that a block usually fills a tile, few enough that reading them costs little."""
-    if target == "interpreter":
+    if not target.compiles:
         return 1024
-    return 256 if target == "gpu" and row_bytes <= 16 else 64
+    return 256 if target.has_warps and row_bytes <= 16 else 64
 
 
-def _fit(tiling: Tiling, args: Arguments) -> dict[str, Any]:
-    word, rows = word_bytes(args["out_ptr"]), args["rows"]
-    sizes = [args["n0"] or 1, args["n1"] or 1]
-    step = None
-    if tiling.target == "ascend":
-        plain = not args["FEEDS_SIGN"] and not args["OUT_SIGN"]
-        runs = args["out_row_stride"] is None if args["n0"] is None else args["x0"] is None and args["y0"] is None
-        budget = buffer_lanes(tiling, word, sizes[0], runs) // (1 if plain else 16)
-        blocks = tile_shape(budget, [power_of_two(size) for size in sizes])
-        step = even_step(sizes[0], blocks[0])
+def _block_shape(args: Arguments) -> list[int]:
+    target, word = args["TARGET"], word_bytes(args["out_ptr"])
+    sizes = [args["size0"] or 1, args["size1"] or 1]
+    if target.pads_buffer:
+        strides = ["out_row_stride"] if args["size0"] is None else ["feeds_stride0", "out_stride0"]
+        lanes = buffer_lanes(args, word, sizes[0], all(args[name] is None for name in strides))
+        if args["FEEDS_SIGN"] or args["OUT_SIGN"]:
+            lanes //= 16  # a sign needs the offsets in the buffer too
+        blocks = tile_shape(lanes, [power_of_two(size) for size in sizes])
     else:
-        budget = tiling.lanes(word, args["ALIGN"] * word == 16 and sizes[0] * word > STAGED_ROW)
+        lanes = register_lanes(args, word, args["ALIGN"] * word == VECTOR_BYTES and sizes[0] * word > STAGED_ROW)
         limits = [snug_block(sizes[0], 512 // word), snug_block(sizes[1], 4)]
         # Leave room for several rows, which then share one look-up.
-        blocks = tile_shape(budget // 4, limits, [0] if args["x0"] is None else [0, 1])
-    tile_rows = budget // math.prod(blocks)
-    if tiling.target == "interpreter":
-        tile_rows = min(tile_rows, power_of_two(rows))
-
-    tiles0, tiles1 = cdiv(sizes[0], step or blocks[0]), cdiv(sizes[1], blocks[1])
-    columns = tiles0 * tiles1 * (args["outer"] or 1) * args["further_size"]
-    if tiling.target == "ascend":
-        shares = min(rows, ASCEND_SHARES)
-    else:
-        row_tiles = cdiv(rows, tile_rows)
-        shares = cdiv(row_tiles, TILES_PER_SHARE)
-        if tiling.target == "gpu":
-            # Fill the device, and spread sparse counts out, but keep a share long beside the counts that it reads.
-            filling = min(cdiv(FEWEST_SHARES, columns), cdiv(row_tiles, 2))
-            shares = max(shares, filling, min(args["n"] // (2 * args["COUNTS"]), rows))
-    return {
-        "BLOCK0": blocks[0], "BLOCK1": blocks[1], "ROWS": tile_rows, "STAGED": math.prod(blocks) * word <= STAGED_ROW,
-        "step0": step, "tiles0": tiles0, "tiles1": tiles1, "shares": shares, "share_rows": cdiv(rows, shares),
-        "tiles": shares * columns,
-    }
+        blocks = tile_shape(lanes // 4, limits, [0] if args["feeds_stride0"] is None else [0, 1])
+    rows = lanes // math.prod(blocks)
+    return [*blocks, rows if target.compiles else min(rows, power_of_two(max(args["rows"], 2)))]
 
 
-@triton.jit
-def _row_axis(
-    x_at: tl.tensor, y_at: tl.tensor, mask: tl.tensor, number: tl.tensor, step: tl.tensor,
-    size: tl.tensor, x_stride: tl.tensor, y_stride: tl.tensor,
-    BLOCK: tl.constexpr, DIM: tl.constexpr, ALIGN: tl.constexpr,
-) -> tuple:
-    """Add one axis of a row to the offsets and the mask."""
-    if size is not None:
-        if step is None:
-            index = number * BLOCK
-            present = tl.minimum(multiple(size, ALIGN if DIM == 0 else 1) - index, BLOCK)
-        else:
-            index = number * step
-            present = tl.minimum(size - index, step)
-        if BLOCK > 1:
-            lane = lanes(BLOCK, DIM)
-            index += lane
-            if DIM == 0:
-                mask = lane < present.to(tl.int32)
-            else:
-                mask = mask & (lane < present.to(tl.int32))
-        x_at += offset(index, x_stride, ALIGN)
-        y_at += offset(index, y_stride, ALIGN)
-    return x_at, y_at, mask
+def _column_tiles(args: Arguments) -> int:
+    return cdiv(args["size0"] or 1, args["BLOCK0"]) * cdiv(args["size1"] or 1, args["BLOCK1"]) * outer_tiles(args)
+
+
+def _count_shares(args: Arguments) -> int:
+    target, rows = args["TARGET"], args["rows"]
+    if target.loops_over_tiles:
+        return min(rows, LOOPED_SHARES)
+    row_tiles = cdiv(rows, args["BLOCK_ROWS"])
+    shares = cdiv(row_tiles, TILES_PER_SHARE)
+    if not target.has_warps:
+        return shares
+    # Fill the device, and spread sparse counts out, but keep a share long beside the counts that it reads.
+    filling = min(cdiv(FEWEST_SHARES, _column_tiles(args)), cdiv(row_tiles, 2))
+    return max(shares, filling, min(args["n"] // (2 * args["COUNTS"]), rows))
 
 
 @triton.jit
@@ -126,11 +96,8 @@ def _rows(
     ROWS: tl.constexpr, DIM: tl.constexpr, ALIGN: tl.constexpr, WIDE: tl.constexpr,
 ) -> tuple:
     """Offsets and mask of a tile of rows from `first`, short of `stop`."""
-    lane = lanes(ROWS, DIM)
-    mask = lane < tl.minimum(stop - first, ROWS).to(tl.int32)
-    if DIM > 0:
-        mask = mask & columns
-    return offset(as_index(first, WIDE) + lane, stride, ALIGN) + column_at, mask
+    _, _, mask = tile_axis(0, stop - first, ROWS, DIM, False)
+    return offset(indices(as_index(first, WIDE), ROWS, DIM), stride, ALIGN) + column_at, mask & columns
 
 
 @triton.jit
@@ -144,92 +111,137 @@ def _rank(ends: tl.tensor, places: tl.tensor, COUNTS: tl.constexpr) -> tl.tensor
     return rank
 
 
-@tuned(TILINGS, _fit)
-@unspecialised
-def repeat_rows(
+@triton.jit
+def _repeat_as_boxes(
     feeds_ptr: tl.tensor, counts_ptr: tl.tensor, ends_ptr: tl.tensor, out_ptr: tl.tensor,
     n: tl.tensor, rows: tl.tensor, counts_stride: tl.tensor, feeds_row_stride: tl.tensor, out_row_stride: tl.tensor,
-    n0: tl.tensor, x0: tl.tensor, y0: tl.tensor, n1: tl.tensor, x1: tl.tensor, y1: tl.tensor,
-    outer: tl.tensor, feeds_outer_stride: tl.tensor, out_outer_stride: tl.tensor, further_size: tl.tensor,
-    tiles: tl.tensor, tiles0: tl.tensor, tiles1: tl.tensor, shares: tl.tensor, share_rows: tl.tensor,
-    step0: tl.tensor,
-    FURTHER: tl.constexpr, FURTHER_AXES: tl.constexpr, COUNTS: tl.constexpr, ALIGN: tl.constexpr,
-    FEEDS_SIGN: tl.constexpr, OUT_SIGN: tl.constexpr, WIDE: tl.constexpr, TARGET: tl.constexpr,
-    BLOCK0: tl.constexpr, BLOCK1: tl.constexpr, ROWS: tl.constexpr, STAGED: tl.constexpr,
+    row: tl.tensor, stop: tl.tensor, feeds_at: tl.tensor, out_at: tl.tensor, columns: tl.tensor,
+    COUNTS: tl.constexpr, FEEDS_SIGN: tl.constexpr, OUT_SIGN: tl.constexpr, WIDE: tl.constexpr,
+    ROWS: tl.constexpr, DIM: tl.constexpr,
+) -> tl.tensor:
+    """Write from `row` until `stop` or the last copy, and return the row reached.
+
+    A tile of different rows is no bulk copy, so load one row and store it as a box. These are `for` loops because
+    Ascend's compiler double-buffers nothing inside a `while`.
+    """
+    blocks = (tl.cast(n, tl.int64) + (COUNTS - 1)) // COUNTS
+    first_block = find_block(ends_ptr, tl.zeros((), tl.int64), blocks, row, rows, 0)
+    last_block = find_block(ends_ptr, first_block, blocks, stop - 1, rows, 0)
+    for block in range(first_block, last_block + 1):
+        end = block_start(ends_ptr, tl.cast(block, tl.int64), rows)
+        first_feed = tl.cast(block, tl.int64) * COUNTS
+        feeds = tl.minimum(n - first_feed, COUNTS)
+        if ends_ptr is not None:
+            feeds *= (tl.load(ends_ptr + block) > row).to(tl.int64)
+        for k in range(feeds):
+            end = tl.minimum(end + count_at(counts_ptr, counts_stride, first_feed + k, rows), stop)
+            if end > row:
+                at = feeds_at + offset(first_feed + k, feeds_row_stride, 1)
+                if DIM == 0:
+                    words = load(feeds_ptr, at, None, FEEDS_SIGN)
+                else:
+                    words = load(feeds_ptr, at, columns, FEEDS_SIGN)
+                for first in range(row, end, ROWS):
+                    to, mask = _rows(first, end, out_row_stride, out_at, columns, ROWS, DIM, 1, WIDE)
+                    store(out_ptr, to, tl.broadcast(words, to)[0], mask, OUT_SIGN)
+            row = tl.maximum(row, end)
+    return row
+
+
+@triton.jit
+def _repeat_by_search(
+    feeds_ptr: tl.tensor, counts_ptr: tl.tensor, ends_ptr: tl.tensor, out_ptr: tl.tensor,
+    n: tl.tensor, rows: tl.tensor, counts_stride: tl.tensor, feeds_row_stride: tl.tensor, out_row_stride: tl.tensor,
+    row: tl.tensor, stop: tl.tensor, feeds_at: tl.tensor, out_at: tl.tensor, columns: tl.tensor,
+    COUNTS: tl.constexpr, FEEDS_SIGN: tl.constexpr, OUT_SIGN: tl.constexpr, WIDE: tl.constexpr,
+    ROWS: tl.constexpr, DIM: tl.constexpr, WIDTH: tl.constexpr, ALIGN: tl.constexpr, STAGED: tl.constexpr,
+) -> tl.tensor:
+    """As `_repeat_as_boxes`, but each row of a tile searches a block of counts for its feed."""
+    block, blocks = tl.zeros((), tl.int64), (tl.cast(n, tl.int64) + (COUNTS - 1)) // COUNTS
+    while (row < stop) & (block < blocks):
+        block = find_block(ends_ptr, block, blocks, row, rows, 0)
+        feed = block * COUNTS
+        index = feed + tl.arange(0, COUNTS)
+        counts = clamped(tl.load(counts_ptr + offset(index, counts_stride, 1), index < n, 0), rows)
+        sums = block_start(ends_ptr, block, rows) + tl.cumsum(counts, 0)
+        end = tl.maximum(tl.minimum(tl.max(sums, 0), stop), row)
+        ends = clamped(sums - row, end - row).to(tl.int32)
+        if STAGED:
+            used = ends > clamped(sums - counts - row, end - row)
+            at = feeds_at + offset(as_index(feed, WIDE) + lanes(COUNTS, DIM), feeds_row_stride, ALIGN)
+            staged = tl.reshape(load(feeds_ptr, at, columns & along(used, DIM), FEEDS_SIGN), (COUNTS * WIDTH,))
+        for done in range(0, (end - row).to(tl.int32), ROWS):
+            to, mask = _rows(row + done, end, out_row_stride, out_at, columns, ROWS, DIM, ALIGN, WIDE)
+            source = _rank(ends, done + tl.arange(0, ROWS), COUNTS)
+            if STAGED:
+                if WIDTH > 1:  # a broadcast would make every lane of a row repeat the search
+                    place = tl.arange(0, ROWS * WIDTH)
+                    source = tl.gather(source, place // WIDTH, 0) * WIDTH + place % WIDTH
+                words = tl.reshape(tl.gather(staged, source, 0), to.shape)
+            else:
+                picked = feeds_at + offset(as_index(feed, WIDE) + along(source, DIM), feeds_row_stride, ALIGN)
+                words = load(feeds_ptr, picked, mask, FEEDS_SIGN)
+            store(out_ptr, to, words, mask, OUT_SIGN)
+        row = end
+        block += 1
+    return row
+
+
+@autotune(CONFIGS, key=["LAYOUT"])
+@triton.heuristics({
+    **together(("BLOCK0", "BLOCK1", "BLOCK_ROWS"), _block_shape),
+    "STAGED": lambda args: args["BLOCK0"] * args["BLOCK1"] * word_bytes(args["out_ptr"]) <= STAGED_ROW,
+    "shares": _count_shares,
+    "share_rows": lambda args: cdiv(args["rows"], args["shares"]),
+    "tiles": lambda args: args["shares"] * _column_tiles(args),
+})
+@unspecialised
+def feeds_repeat(
+    feeds_ptr: tl.tensor, counts_ptr: tl.tensor, ends_ptr: tl.tensor, out_ptr: tl.tensor,
+    n: tl.tensor, rows: tl.tensor, counts_stride: tl.tensor, feeds_row_stride: tl.tensor, out_row_stride: tl.tensor,
+    size0: tl.tensor, feeds_stride0: tl.tensor, out_stride0: tl.tensor,
+    size1: tl.tensor, feeds_stride1: tl.tensor, out_stride1: tl.tensor,
+    outer_size: tl.tensor, feeds_outer_stride: tl.tensor, out_outer_stride: tl.tensor, MORE_AXES: tl.constexpr,
+    COUNTS: tl.constexpr, ALIGN: tl.constexpr, FEEDS_SIGN: tl.constexpr, OUT_SIGN: tl.constexpr, WIDE: tl.constexpr,
+    TARGET: tl.constexpr, size_bucket: tl.tensor, LAYOUT: tl.constexpr, TILE_BYTES: tl.constexpr,
+    BLOCK0: tl.constexpr, BLOCK1: tl.constexpr, BLOCK_ROWS: tl.constexpr, STAGED: tl.constexpr,
+    shares: tl.tensor, share_rows: tl.tensor, tiles: tl.tensor,
 ) -> None:
     """Write `rows` rows: each of the `n` feeds as often as its count says, then zeros.
 
     Programs take equal shares of the *output*, so skewed counts cost nothing. `ends_ptr` holds the running sum
-    after each block of COUNTS counts, and is None for a single block. Axes 0 and 1 are a row's.
+    after each block of COUNTS counts, and is None for a single block. Axes 0 and 1 are a row's. LAYOUT is
+    "short rows", "aligned" or "unaligned".
     """
-    BOX: tl.constexpr = TARGET == "ascend"
-    DIM: tl.constexpr = 2 if BLOCK1 > 1 else (1 if BLOCK0 > 1 else 0)
-    blocks = (tl.cast(n, tl.int64) + (COUNTS - 1)) // COUNTS
-    first_tile, last_tile = own_tiles(tiles, BOX)
+    LOOPS: tl.constexpr = TARGET.value.loops_over_tiles
+    ROW_DIM: tl.constexpr = 2 if BLOCK1 > 1 else (1 if BLOCK0 > 1 else 0)
+    first_tile, last_tile = own_tiles(tiles, LOOPS)
     for tile in range(first_tile, last_tile):
-        rest, number0 = peel(as_index(tile, WIDE), tiles0)
-        rest, number1 = peel(rest, tiles1)
-        share, x_at, y_at = outer_offsets(
-            rest, outer, feeds_outer_stride, out_outer_stride, FURTHER, FURTHER_AXES, ALIGN, ALIGN, WIDE
+        rest, start0, _, mask0 = take_axis(as_index(tile, WIDE), size0, BLOCK0, 0, False, ALIGN, LOOPS)
+        rest, start1, _, mask1 = take_axis(rest, size1, BLOCK1, 1, False, 1, False)
+        share, feeds_at, out_at = outer_offsets(
+            rest, outer_size, feeds_outer_stride, out_outer_stride, MORE_AXES, ALIGN, ALIGN, WIDE
         )
-        x_at, y_at, columns = _row_axis(x_at, y_at, True, number0, step0, n0, x0, y0, BLOCK0, 0, ALIGN)
-        x_at, y_at, columns = _row_axis(x_at, y_at, columns, number1, None, n1, x1, y1, BLOCK1, 1, ALIGN)
+        i0, i1, columns = indices(start0, BLOCK0, 0), indices(start1, BLOCK1, 1), mask0 & mask1
+        feeds_at = feeds_at + offset(i0, feeds_stride0, ALIGN) + offset(i1, feeds_stride1, ALIGN)
+        out_at = out_at + offset(i0, out_stride0, ALIGN) + offset(i1, out_stride1, ALIGN)
 
-        share, block = share.to(tl.int64), tl.zeros((), tl.int64)
-        if BOX:
+        share = share.to(tl.int64)
+        if LOOPS:
             row, stop = share * rows // shares, (share + 1) * rows // shares
-            # A tile of different rows is no bulk copy, so load one row and store it as a box. These are `for`
-            # loops because the compiler double-buffers nothing inside a `while`.
-            first_block = find_block(ends_ptr, block, blocks, row, rows, 0)
-            last_block = find_block(ends_ptr, first_block, blocks, stop - 1, rows, 0)
-            for visited in range(first_block, last_block + 1):
-                end = block_start(ends_ptr, tl.cast(visited, tl.int64), rows)
-                first_feed = tl.cast(visited, tl.int64) * COUNTS
-                feeds = tl.minimum(n - first_feed, COUNTS)
-                if ends_ptr is not None:
-                    feeds *= (tl.load(ends_ptr + visited) > row).to(tl.int64)
-                for k in range(feeds):
-                    end = tl.minimum(end + count_at(counts_ptr, counts_stride, first_feed + k, rows), stop)
-                    if end > row:
-                        at = x_at + offset(first_feed + k, feeds_row_stride, 1)
-                        if DIM == 0:
-                            words = load(feeds_ptr, at, None, FEEDS_SIGN)
-                        else:
-                            words = load(feeds_ptr, at, columns, FEEDS_SIGN)
-                        for first in range(row, end, ROWS):
-                            to, mask = _rows(first, end, out_row_stride, y_at, columns, ROWS, DIM, 1, WIDE)
-                            store(out_ptr, to, tl.broadcast(words, to)[0], mask, OUT_SIGN)
-                    row = tl.maximum(row, end)
         else:
             row, stop = share * share_rows, tl.minimum((share + 1) * share_rows, rows)
-            while (row < stop) & (block < blocks):
-                block = find_block(ends_ptr, block, blocks, row, rows, 0)
-                feed = block * COUNTS
-                index = feed + tl.arange(0, COUNTS)
-                counts = clamped(tl.load(counts_ptr + offset(index, counts_stride, 1), index < n, 0), rows)
-                sums = block_start(ends_ptr, block, rows) + tl.cumsum(counts, 0)
-                end = tl.maximum(tl.minimum(tl.max(sums, 0), stop), row)
-                ends = clamped(sums - row, end - row).to(tl.int32)
-                WIDTH: tl.constexpr = BLOCK0 * BLOCK1
-                if STAGED:
-                    used = ends > clamped(sums - counts - row, end - row)
-                    at = x_at + offset(as_index(feed, WIDE) + lanes(COUNTS, DIM), feeds_row_stride, ALIGN)
-                    staged = load(feeds_ptr, at, columns & along(used, DIM), FEEDS_SIGN)
-                    staged = tl.reshape(staged, (COUNTS * WIDTH,))
-                for done in range(0, (end - row).to(tl.int32), ROWS):
-                    to, mask = _rows(row + done, end, out_row_stride, y_at, columns, ROWS, DIM, ALIGN, WIDE)
-                    source = _rank(ends, done + tl.arange(0, ROWS), COUNTS)
-                    if STAGED:
-                        if WIDTH > 1:  # a broadcast would make every lane of a row repeat the search
-                            place = tl.arange(0, ROWS * WIDTH)
-                            source = tl.gather(source, place // WIDTH, 0) * WIDTH + place % WIDTH
-                        words = tl.reshape(tl.gather(staged, source, 0), to.shape)
-                    else:
-                        picked = x_at + offset(as_index(feed, WIDE) + along(source, DIM), feeds_row_stride, ALIGN)
-                        words = load(feeds_ptr, picked, mask, FEEDS_SIGN)
-                    store(out_ptr, to, words, mask, OUT_SIGN)
-                row = end
-                block += 1
-        for padding in range(row, stop, ROWS):
-            zero_at, zero_mask = _rows(padding, stop, out_row_stride, y_at, columns, ROWS, DIM, ALIGN, WIDE)
+        if TARGET.value.box_masks_only:
+            row = _repeat_as_boxes(
+                feeds_ptr, counts_ptr, ends_ptr, out_ptr, n, rows, counts_stride, feeds_row_stride, out_row_stride,
+                row, stop, feeds_at, out_at, columns, COUNTS, FEEDS_SIGN, OUT_SIGN, WIDE, BLOCK_ROWS, ROW_DIM,
+            )
+        else:
+            row = _repeat_by_search(
+                feeds_ptr, counts_ptr, ends_ptr, out_ptr, n, rows, counts_stride, feeds_row_stride, out_row_stride,
+                row, stop, feeds_at, out_at, columns, COUNTS, FEEDS_SIGN, OUT_SIGN, WIDE, BLOCK_ROWS, ROW_DIM,
+                BLOCK0 * BLOCK1, ALIGN, STAGED,
+            )
+        for padding in range(row, stop, BLOCK_ROWS):
+            zero_at, zero_mask = _rows(padding, stop, out_row_stride, out_at, columns, BLOCK_ROWS, ROW_DIM, ALIGN, WIDE)
             store_zeros(out_ptr, zero_at, zero_mask, OUT_SIGN)

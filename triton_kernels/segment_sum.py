@@ -5,24 +5,27 @@ from typing import Any
 import triton
 import triton.language as tl
 
+from tilemove.triton_kernels.common.blocks import BUFFER_BLOCK, cdiv, power_of_two
 from tilemove.triton_kernels.common.counts import block_start, count_at, find_block
 from tilemove.triton_kernels.common.sums import narrow, widen
-from tilemove.triton_kernels.common.tiles import lanes, load, multiple, offset, outer_offsets, own_tiles, peel, signed
-from tilemove.triton_kernels.common.tuning import BUFFER_BLOCK, cdiv, power_of_two, unspecialised
+from tilemove.triton_kernels.common.targets import Target
+from tilemove.triton_kernels.common.tiles import indices, offset, outer_offsets, own_tiles, take_axis, tile_axis
+from tilemove.triton_kernels.common.tuning import unspecialised
+from tilemove.triton_kernels.common.words import load, signed
 
 COUNTS_PER_BLOCK = 16
 
 
-def layout(
-    target: str, cores: int, word: int, width: int, contiguous: bool, work: int, outer: int, finish: bool
+def tiling(
+    target: Target, cores: int, word: int, width: int, contiguous: bool, work: int, outer: int, finish: bool
 ) -> dict[str, Any]:
-    """Tile sizes and shares. They are not tuned, since they fix the order of the additions."""
+    """Block sizes and shares. They are not tuned, since they fix the order of the additions."""
     width = max(width, 2)
-    if target == "ascend":
+    if target.pads_buffer:
         columns = min(power_of_two(width), 1024 if contiguous else 128)
         rows = 16384 // (max(4 * columns, BUFFER_BLOCK) if contiguous else BUFFER_BLOCK * columns)
         shares, options = min(cdiv(work, 16), cores), {}
-    elif target == "gpu":
+    elif target.has_warps:
         # With one warp, the sum over rows stays in registers. Finishing a long run is serial, so it takes more.
         columns = min(power_of_two(width), 1024 // word)
         rows = min(8192 // columns, 128) if finish else min(8192 // (columns * word), 32)
@@ -30,11 +33,8 @@ def layout(
         options = {"num_warps": 8 if finish else 1, "num_stages": 1}
     else:
         columns, rows, shares, options = min(power_of_two(width), 2048), 32, cdiv(work, 1024), {}
-    column_tiles = cdiv(width, columns)
-    return {
-        "COLUMNS": columns, "ROWS": rows, "column_tiles": column_tiles, "shares": shares,
-        "tiles": shares * column_tiles * outer, **options,
-    }
+    tiles = shares * cdiv(width, columns) * outer
+    return {"BLOCK_COLUMNS": columns, "BLOCK_ROWS": rows, "shares": shares, "tiles": tiles, **options}
 
 
 @triton.jit
@@ -42,12 +42,11 @@ def _sum_rows(
     pointer: tl.tensor, column_at: tl.tensor, columns: tl.tensor, stride: tl.tensor, first: tl.tensor, stop: tl.tensor,
     FLOAT: tl.constexpr, SIGN: tl.constexpr, ALIGN: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
 ) -> tl.tensor:
-    lane = lanes(ROWS, 1)
     total = tl.zeros((COLUMNS,), tl.float64 if FLOAT == "float64" else tl.float32)
     for row in range(first, stop, ROWS):
-        mask = (lane < tl.minimum(stop - row, ROWS).to(tl.int32)) & columns
-        at = offset(tl.cast(row, tl.int64) + lane, stride, ALIGN) + column_at
-        total += tl.sum(widen(signed(tl.load(pointer + at, mask, 0), at, SIGN), FLOAT), 0)
+        _, _, rows = tile_axis(0, stop - row, ROWS, 1, False)
+        at = offset(indices(tl.cast(row, tl.int64), ROWS, 1), stride, ALIGN) + column_at
+        total += tl.sum(widen(signed(tl.load(pointer + at, rows & columns, 0), at, SIGN), FLOAT), 0)
     return total
 
 
@@ -55,12 +54,10 @@ def _sum_rows(
 def segment_sum(
     grad_ptr: tl.tensor, counts_ptr: tl.tensor, ends_ptr: tl.tensor, partial_ptr: tl.tensor, out_ptr: tl.tensor,
     n: tl.tensor, rows: tl.tensor, counts_stride: tl.tensor, grad_row_stride: tl.tensor, out_row_stride: tl.tensor,
-    n0: tl.tensor, x0: tl.tensor, y0: tl.tensor,
-    outer: tl.tensor, grad_outer_stride: tl.tensor, out_outer_stride: tl.tensor,
-    tiles: tl.tensor, column_tiles: tl.tensor, shares: tl.tensor,
-    FURTHER: tl.constexpr, FURTHER_AXES: tl.constexpr, COUNTS: tl.constexpr, ALIGN: tl.constexpr,
-    FLOAT: tl.constexpr, SIGN: tl.constexpr, TARGET: tl.constexpr, FINISH: tl.constexpr,
-    COLUMNS: tl.constexpr, ROWS: tl.constexpr,
+    size0: tl.tensor, grad_stride0: tl.tensor, out_stride0: tl.tensor,
+    outer_size: tl.tensor, grad_outer_stride: tl.tensor, out_outer_stride: tl.tensor, MORE_AXES: tl.constexpr,
+    COUNTS: tl.constexpr, ALIGN: tl.constexpr, FLOAT: tl.constexpr, SIGN: tl.constexpr, FINISH: tl.constexpr,
+    TARGET: tl.constexpr, BLOCK_COLUMNS: tl.constexpr, BLOCK_ROWS: tl.constexpr, shares: tl.tensor, tiles: tl.tensor,
 ) -> None:
     """out[i] = the sum of the rows of `grad` that repeat feed i. Run it twice, the second time with FINISH.
 
@@ -71,16 +68,16 @@ def segment_sum(
     PARTIAL: tl.constexpr = "float64" if FLOAT == "float64" else "float32"
     blocks = (tl.cast(n, tl.int64) + (COUNTS - 1)) // COUNTS
     length = (block_start(ends_ptr, blocks, rows) + n + shares - 1) // shares
-    first_tile, last_tile = own_tiles(tiles, TARGET == "ascend")
+    first_tile, last_tile = own_tiles(tiles, TARGET.value.loops_over_tiles)
     for tile in range(first_tile, last_tile):
-        rest, number = peel(tl.cast(tile, tl.int64), column_tiles)
-        share, x_at, y_at = outer_offsets(
-            rest, outer, grad_outer_stride, out_outer_stride, FURTHER, FURTHER_AXES, ALIGN, ALIGN, True
+        rest, first_column, _, columns = take_axis(
+            tl.cast(tile, tl.int64), size0, BLOCK_COLUMNS, 0, False, ALIGN, False
         )
-        lane = tl.arange(0, COLUMNS)
-        columns = lane < tl.minimum(multiple(n0, ALIGN) - number * COLUMNS, COLUMNS).to(tl.int32)
-        column = number * COLUMNS + lane
-        x_at, out_at = x_at + offset(column, x0, ALIGN), y_at + offset(column, y0, ALIGN)
+        share, grad_at, out_at = outer_offsets(
+            rest, outer_size, grad_outer_stride, out_outer_stride, MORE_AXES, ALIGN, ALIGN, True
+        )
+        column = indices(first_column, BLOCK_COLUMNS, 0)
+        grad_at, out_at = grad_at + offset(column, grad_stride0, ALIGN), out_at + offset(column, out_stride0, ALIGN)
         # `partial` is laid out like `out`, with one row for each half of each share.
         closing_at = out_at + offset(share, out_row_stride, ALIGN)
         open_at = out_at + offset(shares + share, out_row_stride, ALIGN)
@@ -100,14 +97,14 @@ def segment_sum(
                         opened = shares + (start + feed) // length
                         total = _sum_rows(
                             partial_ptr, out_at, columns, out_row_stride, opened, shares + share,
-                            PARTIAL, "", ALIGN, ROWS, COLUMNS,
+                            PARTIAL, "", ALIGN, BLOCK_ROWS, BLOCK_COLUMNS,
                         )
                         total += widen(load(partial_ptr, closing_at, columns, ""), PARTIAL)
                         tl.store(out_ptr + feed_at, narrow(total, FLOAT), columns)
                 else:
                     total = _sum_rows(
-                        grad_ptr, x_at, columns, grad_row_stride, tl.maximum(start, low - feed),
-                        tl.minimum(end, high - feed), FLOAT, SIGN, ALIGN, ROWS, COLUMNS,
+                        grad_ptr, grad_at, columns, grad_row_stride, tl.maximum(start, low - feed),
+                        tl.minimum(end, high - feed), FLOAT, SIGN, ALIGN, BLOCK_ROWS, BLOCK_COLUMNS,
                     )
                     if end + feed >= high:
                         tl.store(partial_ptr + open_at, narrow(total, PARTIAL), columns)

@@ -1,94 +1,85 @@
-"""The kernel behind `trttp` and `tpttr`.
+"""The kernel of `trttp` and `tpttr`.
 
 A *line* is a row or column of the triangle that lies in one piece in packed storage; a *position* counts along
 it. Lines either grow (line j holds positions 0..j) or shrink (j..n-1). A *strip* is the lines of one tile.
 """
 
-import math
-from typing import Any
-
 import triton
 import triton.language as tl
 
-from tilemove.triton_kernels.common.realign import SHORTEST_RUN, move_runs
+from tilemove.triton_kernels.common.blocks import (
+    Arguments,
+    buffer_lanes,
+    cdiv,
+    outer_tiles,
+    power_of_two,
+    register_lanes,
+    tile_shape,
+    word_bytes,
+)
+from tilemove.triton_kernels.common.realign import move_runs
 from tilemove.triton_kernels.common.sums import narrow, widen
+from tilemove.triton_kernels.common.targets import ASCEND, GPU, INTERPRETER
 from tilemove.triton_kernels.common.tiles import (
     as_index,
-    lanes,
-    load,
+    indices,
     multiple,
     offset,
     outer_offsets,
     own_tiles,
     peel,
-    signed,
-    store,
-    store_zeros,
+    take_axis,
+    tile_axis,
+    tiles_along,
 )
-from tilemove.triton_kernels.common.tuning import (
-    Arguments,
-    Tiling,
-    buffer_lanes,
-    cdiv,
-    even_step,
-    power_of_two,
-    tile_shape,
-    tuned,
-    unspecialised,
-    word_bytes,
-)
+from tilemove.triton_kernels.common.tuning import Config, autotune, together, unspecialised
+from tilemove.triton_kernels.common.words import load, signed, store, store_zeros
 
-TILINGS = [
-    Tiling("ascend", 65536),
-    Tiling("ascend", 16384),
-    Tiling("gpu", 8192, warps=4, realign=True),
-    Tiling("gpu", 16384, warps=8),
-    Tiling("gpu", 8192, warps=4),
-    Tiling("gpu", 4096, warps=2),
-    Tiling("gpu", 32768, warps=16),
-    Tiling("interpreter", 1 << 18),
+CONFIGS = [
+    Config(ASCEND, 65536, REALIGN=False),
+    Config(ASCEND, 16384, REALIGN=False),
+    Config(GPU, 8192, warps=4, REALIGN=True),
+    Config(GPU, 16384, warps=8, REALIGN=False),
+    Config(GPU, 8192, warps=4, REALIGN=False),
+    Config(GPU, 4096, warps=2, REALIGN=False),
+    Config(GPU, 32768, warps=16, REALIGN=False),
+    Config(INTERPRETER, 1 << 18, REALIGN=False),
 ]
+# How many tiles each mode holds in Ascend's buffer at once.
+BUFFERED_TILES = {"pack": 1, "unpack": 2, "unpack_symmetric": 2, "pack_sum": 4}
 
 
-def _fit(tiling: Tiling, args: Arguments) -> dict[str, Any] | None:
-    word, n, batch, mode = word_bytes(args["matrix_ptr"]), args["n"], args["batch"], args["MODE"]
-    mirrored = mode in ("pack_sum", "unpack_symmetric")
-    runs = args["position_stride"] is None and args["packed_stride"] is None and not mirrored
-    plain = not args["MATRIX_SIGN"] and not args["PACKED_SIGN"]
-    if tiling.realign and not (runs and plain and n * word >= 4 * SHORTEST_RUN):
-        return None
-
-    side, step = power_of_two(max(n, 2)), None
-    if tiling.target == "ascend":
+def _block_shape(args: Arguments) -> tuple[int, int, int]:
+    target, word, side = args["TARGET"], word_bytes(args["matrix_ptr"]), power_of_two(max(args["n"], 2))
+    runs = args["LAYOUT"] != "strided"
+    if target.pads_buffer:
+        lanes = buffer_lanes(args, word, side, runs) // BUFFERED_TILES[args["MODE"]]
+        if args["MATRIX_SIGN"] or args["PACKED_SIGN"]:
+            lanes //= 32  # a sign needs the offsets in the buffer too
         # Lines start at uneven packed offsets, so a bulk copy holds one line, of many matrices.
-        budget = buffer_lanes(tiling, word, side, runs) // (1 if plain else 32)
-        budget //= {"pack": 1, "unpack": 2, "unpack_symmetric": 2, "pack_sum": 4}[mode]
-        positions, lines = min(side, budget), 1
-        matrices = budget // positions if batch is not None else 1
-        step = even_step(batch or 1, matrices)
+        positions, lines = min(side, lanes), 1
     else:
-        budget = tiling.lanes(word, tiling.realign)
-        longest = min(side, 2048 // word) if runs and tiling.target == "gpu" else side
-        square = not runs or tiling.target == "interpreter"
-        positions, lines = tile_shape(budget, [longest, side], [0, 1] if square else [0])
-        matrices = budget // (positions * lines) if batch is not None else 1
-        if tiling.target == "interpreter":
-            matrices = min(matrices, power_of_two(batch or 1))
+        lanes = register_lanes(args, word, args["REALIGN"])
+        if runs and target.has_warps:
+            positions, lines = tile_shape(lanes, [min(side, 2048 // word), side])
+        else:
+            positions, lines = tile_shape(lanes, [side, side], [0, 1])
+    matrices = 1 if args["batch"] is None else lanes // (positions * lines)
+    return positions, lines, matrices if target.compiles else min(matrices, power_of_two(args["batch"] or 1))
 
-    strips = cdiv(n, lines)
-    if strips == 1:
-        slots = cdiv(n, positions)
-    elif mode == "unpack":
-        slots = 2 * cdiv(n, positions)
-    else:
-        slots = cdiv((strips + 1) * lines, positions) + (lines != positions)
-    pairs, batch_tiles = cdiv(strips, 2), cdiv(batch or 1, step or matrices)
-    return {
-        "POSITIONS": positions, "LINES": lines, "MATRICES": matrices, "REALIGN": tiling.realign,
-        "strips": strips, "slots": slots, "pairs": pairs, "batch_step": step,
-        "batch_tiles": None if args["outer"] is None else batch_tiles,
-        "tiles": math.prod((slots, pairs, batch_tiles, args["outer"] or 1, args["further_size"])),
-    }
+
+def _count_slots(args: Arguments) -> int:
+    n, positions, lines = args["n"], args["BLOCK_POSITIONS"], args["BLOCK_LINES"]
+    if n <= lines:
+        return cdiv(n, positions)
+    if args["MODE"] == "unpack":
+        return 2 * cdiv(n, positions)
+    return cdiv((cdiv(n, lines) + 1) * lines, positions) + (lines != positions)
+
+
+def _count_tiles(args: Arguments) -> int:
+    pairs = cdiv(args["n"], 2 * args["BLOCK_LINES"])
+    return args["slots"] * pairs * cdiv(args["batch"] or 1, args["BLOCK_MATRICES"]) * outer_tiles(args)
 
 
 @triton.jit
@@ -125,22 +116,39 @@ def _strip_range(
 
 
 @triton.jit
+def _place_tile(
+    rest: tl.tensor, n: tl.tensor, slots: tl.tensor,
+    POSITIONS: tl.constexpr, LINES: tl.constexpr, GROWING: tl.constexpr, WHOLE: tl.constexpr,
+) -> tuple:
+    """Take the triangle off the tile number; gives the rest, the strip, the first position, and if the tile exists.
+
+    The k-th strip from each end form a pair. All pairs are equally wide, so `slots` tiles cover any of them:
+    the work is even, and a tile number is decoded with no square root.
+    """
+    rest, slot = peel(rest, slots, False)
+    rest, near = peel(rest, tiles_along(n, 2 * LINES), False)
+    near_low, near_high = _strip_range(near, n, LINES, GROWING, WHOLE)
+    near_slots = tiles_along(near_high - near_low, POSITIONS)
+    is_near = slot < near_slots
+    strip = tl.where(is_near, near, tiles_along(n, LINES) - 1 - near)
+    low, high = _strip_range(strip, n, LINES, GROWING, WHOLE)
+    first = low + tl.where(is_near, slot, slot - near_slots) * POSITIONS
+    return rest, strip, first, (first < high) & (is_near | (strip != near))
+
+
+@triton.jit
 def _positions(
-    first: tl.tensor, low: tl.tensor, high: tl.tensor, rows: tl.tensor,
-    POSITIONS: tl.constexpr, BOX: tl.constexpr, ROW_MASK: tl.constexpr,
+    first: tl.tensor, low: tl.tensor, high: tl.tensor, rows: tl.tensor, POSITIONS: tl.constexpr, BOX: tl.constexpr
 ) -> tuple:
     """The tile's positions, masked to [low, high) and to its `rows`."""
-    lane = tl.arange(0, POSITIONS)
     if BOX:
         start = tl.maximum(first, low)
-        position = start + lane
-        mask = lane < tl.maximum(tl.minimum(first + POSITIONS, high) - start, 0).to(tl.int32)
+        _, _, mask = tile_axis(0, tl.maximum(tl.minimum(first + POSITIONS, high) - start, 0), POSITIONS, 0, False)
+        position = indices(start, POSITIONS, 0)
     else:
-        position = first + lane
+        position = indices(first, POSITIONS, 0)
         mask = (position >= low) & (position < high)
-    if ROW_MASK:
-        mask = mask & rows
-    return position, mask
+    return position, mask & rows
 
 
 @triton.jit
@@ -150,14 +158,14 @@ def _move(
     line_stride: tl.tensor, position_stride: tl.tensor, packed_stride: tl.tensor,
     MODE: tl.constexpr, GROWING: tl.constexpr, SKIP: tl.constexpr, FLOAT: tl.constexpr, ALIGN: tl.constexpr,
     MATRIX_SIGN: tl.constexpr, PACKED_SIGN: tl.constexpr,
-    POSITIONS: tl.constexpr, BOX: tl.constexpr, ROW_MASK: tl.constexpr, INTERIOR: tl.constexpr,
+    POSITIONS: tl.constexpr, BOX: tl.constexpr, INTERIOR: tl.constexpr,
 ) -> None:
     """Move one tile of the triangle. An INTERIOR one needs no mask along its lines, so it vectorises."""
+    low, high = _held(line, n, GROWING, SKIP)
     if INTERIOR:
-        position, mask = first + tl.arange(0, POSITIONS), rows
+        position, mask = indices(first, POSITIONS, 0), rows
     else:
-        low, high = _held(line, n, GROWING, SKIP)
-        position, mask = _positions(first, low, high, rows, POSITIONS, BOX, ROW_MASK)
+        position, mask = _positions(first, low, high, rows, POSITIONS, BOX)
     origin = _packed_origin(line, n, GROWING, SKIP)
     in_packed = packed_at + offset(origin + position, packed_stride, 1)
     in_matrix = matrix_at + offset(line, line_stride, ALIGN) + offset(position, position_stride, ALIGN)
@@ -170,124 +178,126 @@ def _move(
         mirror = widen(load(matrix_ptr, in_mirror, mask, MATRIX_SIGN), FLOAT)
         total = tl.where(position.to(tl.int32) == line.to(tl.int32), own, own + mirror)
         store(packed_ptr, in_packed, narrow(total, FLOAT), mask, PACKED_SIGN)
+    elif MODE == "unpack" and not BOX:  # masked lanes load zeros, so one store covers both triangles
+        words = tl.load(packed_ptr + in_packed, mask, 0)
+        if PACKED_SIGN != "":
+            words = tl.where(mask, signed(words, in_packed, PACKED_SIGN), words)
+        store(matrix_ptr, in_matrix, words, rows & (position < n), MATRIX_SIGN)
     else:
         words = load(packed_ptr, in_packed, mask, PACKED_SIGN)
         store(matrix_ptr, in_matrix, words, mask, MATRIX_SIGN)
         if MODE == "unpack_symmetric":
             if not INTERIOR:
                 low, high = _held(line, n, GROWING, 1)
-                position, mask = _positions(first, low, high, rows, POSITIONS, BOX, ROW_MASK)
+                position, mask = _positions(first, low, high, rows, POSITIONS, BOX)
                 if BOX and SKIP == 0:  # a box cannot drop its first lane, so load again without the diagonal
                     words = load(packed_ptr, packed_at + offset(origin + position, packed_stride, 1), mask, PACKED_SIGN)
                     in_mirror = matrix_at + offset(line, position_stride, 1) + offset(position, line_stride, 1)
             store(matrix_ptr, in_mirror, words, mask, MATRIX_SIGN)
 
 
-@tuned(TILINGS, _fit)
+@triton.jit
+def _move_realigned(
+    matrix_lines: tl.tensor, packed: tl.tensor, line: tl.tensor, first: tl.tensor, rows: tl.tensor, n: tl.tensor,
+    MODE: tl.constexpr, GROWING: tl.constexpr, SKIP: tl.constexpr, ROWS: tl.constexpr, POSITIONS: tl.constexpr,
+) -> None:
+    """Move one tile as runs, where lines are contiguous on both sides."""
+    low, high = _held(line, n, GROWING, SKIP)
+    start = tl.maximum(first, low)
+    count = tl.where(rows, tl.minimum(first + POSITIONS, high) - start, 0).to(tl.int32)
+    in_matrix, in_packed = matrix_lines + start, packed + (_packed_origin(line, n, GROWING, SKIP) + start)
+    if MODE == "pack":
+        move_runs(in_matrix, in_packed, count, ROWS, POSITIONS)
+    else:
+        move_runs(in_packed, in_matrix, count, ROWS, POSITIONS)
+
+
+@triton.jit
+def _zero_range(line: tl.tensor, n: tl.tensor, MODE: tl.constexpr, GROWING: tl.constexpr, SKIP: tl.constexpr) -> tuple:
+    """The positions of a line that nothing is unpacked to: the other triangle or, if that is mirrored, the diagonal."""
+    held_low, held_high = _held(line, n, GROWING, SKIP)
+    if MODE == "unpack_symmetric":
+        low, high = line, line + 1
+    elif GROWING:
+        low, high = held_high, n
+    else:
+        low, high = 0, held_low
+    return low, high
+
+
+@autotune(CONFIGS, key=["MODE", "LAYOUT"])
+@triton.heuristics({
+    **together(("BLOCK_POSITIONS", "BLOCK_LINES", "BLOCK_MATRICES"), _block_shape),
+    "slots": _count_slots,
+    "tiles": _count_tiles,
+})
 @unspecialised
 def triangle(
-    matrix_ptr: tl.tensor, packed_ptr: tl.tensor, n: tl.tensor,
-    line_stride: tl.tensor, position_stride: tl.tensor, packed_stride: tl.tensor,
+    matrix_ptr: tl.tensor, packed_ptr: tl.tensor,
+    n: tl.tensor, line_stride: tl.tensor, position_stride: tl.tensor, packed_stride: tl.tensor,
     batch: tl.tensor, matrix_batch_stride: tl.tensor, packed_batch_stride: tl.tensor,
-    outer: tl.tensor, matrix_outer_stride: tl.tensor, packed_outer_stride: tl.tensor, further_size: tl.tensor,
-    tiles: tl.tensor, strips: tl.tensor, slots: tl.tensor, pairs: tl.tensor,
-    batch_tiles: tl.tensor, batch_step: tl.tensor,
-    FURTHER: tl.constexpr, FURTHER_AXES: tl.constexpr,
+    outer_size: tl.tensor, matrix_outer_stride: tl.tensor, packed_outer_stride: tl.tensor, MORE_AXES: tl.constexpr,
     MODE: tl.constexpr, GROWING: tl.constexpr, SKIP: tl.constexpr, FLOAT: tl.constexpr, ALIGN: tl.constexpr,
-    MATRIX_SIGN: tl.constexpr, PACKED_SIGN: tl.constexpr, WIDE: tl.constexpr, TARGET: tl.constexpr,
-    POSITIONS: tl.constexpr, LINES: tl.constexpr, MATRICES: tl.constexpr, REALIGN: tl.constexpr,
+    MATRIX_SIGN: tl.constexpr, PACKED_SIGN: tl.constexpr, WIDE: tl.constexpr,
+    TARGET: tl.constexpr, size_bucket: tl.tensor, LAYOUT: tl.constexpr, TILE_BYTES: tl.constexpr, REALIGN: tl.constexpr,
+    BLOCK_POSITIONS: tl.constexpr, BLOCK_LINES: tl.constexpr, BLOCK_MATRICES: tl.constexpr,
+    slots: tl.tensor, tiles: tl.tensor,
 ) -> None:
     """Pack or unpack triangles. MODE is "pack", "unpack", "unpack_symmetric" or its adjoint, "pack_sum".
 
-    The k-th strip from each end form a pair. All pairs are equally wide, so `slots` tiles cover any of them:
-    the work is even, and a tile number is decoded with no square root. ALIGN divides n and the matrix strides.
+    ALIGN divides n and the matrix strides. LAYOUT is "strided" unless lines are contiguous on both sides and are not
+    mirrored; then it is "misaligned" if they can be realigned, and otherwise "short runs".
     """
-    BOX: tl.constexpr = TARGET == "ascend"
+    BOX: tl.constexpr = TARGET.value.box_masks_only
+    LOOPS: tl.constexpr = TARGET.value.loops_over_tiles
     WHOLE: tl.constexpr = MODE == "unpack"  # its tiles cover the other triangle too
-    ROW_MASK: tl.constexpr = LINES * MATRICES > 1
-    first_tile, last_tile = own_tiles(tiles, BOX)
+    MATRIX_DIM: tl.constexpr = 2 if BLOCK_LINES > 1 else 1
+    side = multiple(n, ALIGN)
+    first_tile, last_tile = own_tiles(tiles, LOOPS)
     for tile in range(first_tile, last_tile):
-        side = multiple(n, ALIGN)
-        rest, slot = peel(as_index(tile, WIDE), slots)
-        rest, near = peel(rest, pairs)
-        rest, batch_tile = peel(rest, batch_tiles)
-        _, matrix_base, packed_base = outer_offsets(
-            rest, outer, matrix_outer_stride, packed_outer_stride, FURTHER, FURTHER_AXES, ALIGN, 1, WIDE
+        rest, strip, first, exists = _place_tile(
+            as_index(tile, WIDE), side, slots, BLOCK_POSITIONS, BLOCK_LINES, GROWING, WHOLE
         )
+        if exists:
+            first_line, _, lines = tile_axis(strip, side, BLOCK_LINES, 1, False)
+            rest, first_matrix, _, matrices = take_axis(
+                rest, batch, BLOCK_MATRICES, MATRIX_DIM, outer_size is None, 1, LOOPS
+            )
+            line, matrix = indices(first_line, BLOCK_LINES, 1), indices(first_matrix, BLOCK_MATRICES, MATRIX_DIM)
+            rows = lines & matrices
 
-        near_low, near_high = _strip_range(near, side, LINES, GROWING, WHOLE)
-        near_slots = (near_high - near_low + (POSITIONS - 1)) // POSITIONS
-        is_near = slot < near_slots
-        strip = tl.where(is_near, near, strips - 1 - near)
-        strip_low, strip_high = _strip_range(strip, side, LINES, GROWING, WHOLE)
-        first = strip_low + tl.where(is_near, slot, slot - near_slots) * POSITIONS
-
-        if (first < strip_high) & (is_near | (strip != near)):
-            line, rows, matrix_at, packed_at = strip * LINES, True, matrix_base, packed_base
-            if batch is not None:
-                if batch_step is None:
-                    matrix, present = batch_tile * MATRICES, tl.minimum(batch - batch_tile * MATRICES, MATRICES)
-                else:
-                    matrix, present = batch_tile * batch_step, tl.minimum(batch - batch_tile * batch_step, batch_step)
-                if MATRICES > 1:
-                    lane = lanes(MATRICES, 2 if LINES > 1 else 1)
-                    matrix, rows = matrix + lane, lane < present.to(tl.int32)
-                matrix_at += offset(matrix, matrix_batch_stride, ALIGN)
-                packed_at += offset(matrix, packed_batch_stride, 1)
-            if LINES > 1:
-                line += lanes(LINES, 1)
-                rows = rows & (line < side)
-            low, high = _held(line, side, GROWING, SKIP)
+            _, matrix_at, packed_at = outer_offsets(
+                rest, outer_size, matrix_outer_stride, packed_outer_stride, MORE_AXES, ALIGN, 1, WIDE
+            )
+            matrix_at += offset(matrix, matrix_batch_stride, ALIGN)
+            packed_at += offset(matrix, packed_batch_stride, 1)
             line_at = matrix_at + offset(line, line_stride, ALIGN)
 
+            if BOX or WHOLE:
+                interior: tl.constexpr = False
+            elif GROWING:
+                interior = first + BLOCK_POSITIONS <= first_line
+            else:
+                interior = (first >= first_line + BLOCK_LINES) & (first + BLOCK_POSITIONS <= side)
             if REALIGN:
-                start = tl.maximum(first, low)
-                count = tl.where(rows, tl.minimum(first + POSITIONS, high) - start, 0).to(tl.int32)
-                in_matrix = matrix_ptr + (line_at + start)
-                in_packed = packed_ptr + (packed_at + _packed_origin(line, side, GROWING, SKIP) + start)
-                if WHOLE:
-                    move_runs(in_packed, in_matrix, count, LINES * MATRICES, POSITIONS)
-                else:
-                    move_runs(in_matrix, in_packed, count, LINES * MATRICES, POSITIONS)
-            elif BOX:
+                _move_realigned(
+                    matrix_ptr + line_at, packed_ptr + packed_at, line, first, rows, side,
+                    MODE, GROWING, SKIP, BLOCK_LINES * BLOCK_MATRICES, BLOCK_POSITIONS,
+                )
+            elif interior:
                 _move(
                     matrix_ptr, packed_ptr, matrix_at, packed_at, line, first, rows, side,
                     line_stride, position_stride, packed_stride, MODE, GROWING, SKIP, FLOAT, ALIGN,
-                    MATRIX_SIGN, PACKED_SIGN, POSITIONS, BOX, ROW_MASK, False,
+                    MATRIX_SIGN, PACKED_SIGN, BLOCK_POSITIONS, BOX, True,
                 )
-            elif WHOLE:
-                position, held = _positions(first, low, high, rows, POSITIONS, BOX, ROW_MASK)
-                at = packed_at + offset(_packed_origin(line, side, GROWING, SKIP) + position, packed_stride, 1)
-                words = tl.load(packed_ptr + at, held, 0)
-                if PACKED_SIGN != "":
-                    words = tl.where(held, signed(words, at, PACKED_SIGN), words)
-                at = line_at + offset(position, position_stride, ALIGN)
-                store(matrix_ptr, at, words, rows & (position < side), MATRIX_SIGN)
             else:
-                if GROWING:
-                    interior = first + POSITIONS <= strip * LINES
-                else:
-                    interior = (first >= (strip + 1) * LINES) & (first + POSITIONS <= side)
-                if interior:
-                    _move(
-                        matrix_ptr, packed_ptr, matrix_at, packed_at, line, first, rows, side,
-                        line_stride, position_stride, packed_stride, MODE, GROWING, SKIP, FLOAT, ALIGN,
-                        MATRIX_SIGN, PACKED_SIGN, POSITIONS, BOX, ROW_MASK, True,
-                    )
-                else:
-                    _move(
-                        matrix_ptr, packed_ptr, matrix_at, packed_at, line, first, rows, side,
-                        line_stride, position_stride, packed_stride, MODE, GROWING, SKIP, FLOAT, ALIGN,
-                        MATRIX_SIGN, PACKED_SIGN, POSITIONS, BOX, ROW_MASK, False,
-                    )
+                _move(
+                    matrix_ptr, packed_ptr, matrix_at, packed_at, line, first, rows, side,
+                    line_stride, position_stride, packed_stride, MODE, GROWING, SKIP, FLOAT, ALIGN,
+                    MATRIX_SIGN, PACKED_SIGN, BLOCK_POSITIONS, BOX, False,
+                )
 
-            # Zeros that the stores above left out: the rest of each line, or the diagonal.
             if (BOX or REALIGN) if WHOLE else (MODE == "unpack_symmetric" and SKIP == 1):
-                if not WHOLE:
-                    zero_low, zero_high = line, line + 1
-                elif GROWING:
-                    zero_low, zero_high = high, side
-                else:
-                    zero_low, zero_high = 0, low
-                zero, mask = _positions(first, zero_low, zero_high, rows, POSITIONS, BOX, ROW_MASK)
+                low, high = _zero_range(line, side, MODE, GROWING, SKIP)
+                zero, mask = _positions(first, low, high, rows, BLOCK_POSITIONS, BOX)
                 store_zeros(matrix_ptr, line_at + offset(zero, position_stride, ALIGN), mask, MATRIX_SIGN)

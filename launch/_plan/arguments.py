@@ -18,6 +18,11 @@ def dense(name: str, value: Any) -> None:
         raise TypeError(f"{name} must be a dense tensor, got a {kind} one")
 
 
+def dense_out(out: Any) -> None:
+    if out is not None:
+        dense("out", out)
+
+
 def integer(name: str, value: Any) -> int:
     if type(value) is int or isinstance(value, torch.SymInt):
         return value  # type: ignore[return-value]

@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 
 import torch
 
-from tilemove.triton_kernels.common.tuning import pack_axes
+from tilemove.triton_kernels.common.blocks import pack_axes
+from tilemove.triton_kernels.common.targets import VECTOR_BYTES, Target
 
-VECTOR_BYTES = 16
 WIDEST_WORD = 8
 # Lanes past the end of a tile must not overflow int32 either.
 NARROW_LIMIT = (1 << 31) - (1 << 20)
+# Triton compiles an argument that is None out of a kernel, so these become compile-time facts.
+UNIT_STRIDE = NO_SHIFT = None
 
 
 class Layout(NamedTuple):
@@ -94,12 +96,12 @@ def base_word(*layouts: Layout, numeric: bool = False) -> int:
     return math.gcd(dtype.itemsize, WIDEST_WORD, *(layout.phase for layout in layouts))
 
 
-def float_name(dtype: torch.dtype, target: str) -> str:
+def float_name(dtype: torch.dtype, target: Target) -> str:
     """The float type in which gradients of `dtype` are stored, for a kernel that adds them."""
     name = str(dtype.to_real()).removeprefix("torch.")
     if name not in ("float16", "bfloat16", "float32", "float64"):
         raise TypeError(f"this gradient is a sum, which needs a float or complex dtype of 16 bits or more, got {dtype}")
-    if name == "float64" and target == "ascend":
+    if name == "float64" and not target.has_float64:
         raise TypeError(f"this gradient is a sum, and Ascend has no float64 arithmetic for {dtype}; use float32")
     return name
 
@@ -148,24 +150,29 @@ def vector_words(word: int, phase: int, *multiples: int) -> int:
     return vector if phase == 0 and math.gcd(vector, *multiples) == vector else 1
 
 
-def unit(stride: int) -> int | None:
-    """A stride as the kernels take it: None for 1, which makes contiguity a compile-time fact."""
-    return None if stride == 1 else stride
+def stride_argument(stride: int) -> int | None:
+    return UNIT_STRIDE if stride == 1 else stride
 
 
-def axis_arguments(axis: Axis | None, size: str, x: str, y: str) -> dict[str, int | None]:
-    return {size: axis.size, x: unit(axis.x), y: unit(axis.y)} if axis else dict.fromkeys((size, x, y))
+def axis_arguments(axis: Axis | None, size: str, x_stride: str, y_stride: str) -> dict[str, int | None]:
+    """An axis under the names that a kernel gives its fields; all are None if there is no such axis."""
+    if axis is None:
+        return dict.fromkeys((size, x_stride, y_stride))
+    return {size: axis.size, x_stride: stride_argument(axis.x), y_stride: stride_argument(axis.y)}
 
 
-def further_arguments(axes: Sequence[Axis]) -> dict[str, int]:
-    """Axes for which a kernel has no arguments are compiled into it."""
-    return {"FURTHER": pack_axes(axes), "FURTHER_AXES": len(axes), "further_size": math.prod(a.size for a in axes)}
+def inner_arguments(axes: Sequence[Axis], count: int, x: str, y: str) -> dict[str, Any]:
+    """The first `count` axes as `size0`, `{x}_stride0` and so on."""
+    args: dict[str, Any] = {}
+    for k in range(count):
+        args |= axis_arguments(axes[k] if k < len(axes) else None, f"size{k}", f"{x}_stride{k}", f"{y}_stride{k}")
+    return args
 
 
 def outer_arguments(axes: Sequence[Axis], x: str, y: str) -> dict[str, Any]:
-    """The axes outside a tile, for the kernels' `outer_offsets`."""
-    outermost = axis_arguments(axes[-1] if axes else None, "outer", f"{x}_outer_stride", f"{y}_outer_stride")
-    return {**outermost, **further_arguments(axes[:-1])}
+    """The remaining axes. A kernel has arguments for the outermost, usually the batch; the others are compiled in."""
+    outermost = axis_arguments(axes[-1] if axes else None, "outer_size", f"{x}_outer_stride", f"{y}_outer_stride")
+    return {**outermost, "MORE_AXES": pack_axes(axes[:-1])}
 
 
 def needs_wide_offsets(word: int, *layouts: Layout) -> bool:

@@ -1,20 +1,18 @@
-"""The backends: which one runs a device's tensors, and its limits."""
+"""The backends: which one runs a device's tensors. Only a backend that runs kernels imports Triton."""
 
 import contextlib
 import functools
+import os
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
 import torch
-import triton
-from triton.backends import backends as triton_backends
-from triton.runtime import JITFunction
 
-from tilemove.launch._runtime.installation import ascend_remedy
-from tilemove.triton_kernels.common.tiles import peel
+from tilemove.launch._runtime import installation
+from tilemove.triton_kernels.common.targets import ASCEND, GPU, INTERPRETER, Target
 
-GRID_LIMITS = {"ascend": 65535, "gpu": (1 << 31) - 1, "interpreter": (1 << 31) - 1}
 PLANS_KEPT = 1024
 # The storage formats in which an NPU tensor's strides describe its memory: NCHW, NHWC, ND and NCDHW.
 PLAIN_NPU_FORMATS = (0, 1, 2, 30)
@@ -26,13 +24,15 @@ _forced: "Backend | None" = None
 
 @dataclass(frozen=True)
 class Backend:
-    target: str  # whose tilings and kernel forms are used: "ascend", "gpu" or "interpreter"
     name: str
-    programs: int  # the largest grid
-    interpreted: bool = False
+    target: Target  # whose configs and kernel forms are used
+    cores: int = 0  # the programs of a target that loops over tiles
     api: Any = None  # torch.npu or torch.cuda
     index: int = 0
     admit: Callable[[torch.Tensor], None] | None = None  # refuses a tensor that the kernels would misread
+    interpret: Callable[[Any, tuple[int], dict[str, Any]], None] | None = None  # (kernel, grid, arguments)
+    tunes: bool = True
+    prefers: str | None = None  # the label of a config to use, where it suits, in place of the default
 
     def entered(self) -> contextlib.AbstractContextManager[Any]:
         """Triton launches on the current device, and on that device's current stream."""
@@ -41,6 +41,10 @@ class Backend:
     def capturing(self) -> bool:
         with self.entered():
             return bool(self.api and self.api.is_current_stream_capturing())
+
+
+# Runs each operator's torch form, and no kernel.
+TORCH = Backend("plain torch", Target("torch", compiles=False))
 
 
 def for_device(device: torch.device) -> Backend:
@@ -58,38 +62,41 @@ def default_device() -> torch.device:
 
 @functools.cache
 def _detect(device: torch.device) -> Backend:
-    told_to_interpret = not isinstance(peel, JITFunction)  # TRITON_INTERPRET=1
-    if device.type == "npu" and not told_to_interpret:
-        return _ascend(device.index)
-    if device.type == "cuda" and not told_to_interpret:
-        name = torch.cuda.get_device_name(device)
-        return Backend("gpu", name, GRID_LIMITS["gpu"], api=torch.cuda, index=device.index)
     if device.type not in ("cpu", "cuda", "npu"):
         raise ValueError(f"tensors on {device} are not supported; the device must be npu, cuda or cpu")
-    if not told_to_interpret and (accelerator := default_device()).type != "cpu":
-        raise ValueError(
-            f"the tensors are on the cpu, but this host has an accelerator: move them to {accelerator}, "
-            "or set TRITON_INTERPRET=1 before Python starts to run them, slowly, in Triton's interpreter"
-        )
-    if "ascend" in triton_backends:
-        raise ValueError(
-            f"tensors on {device} need Triton's interpreter, and Triton-Ascend's writes out of bounds: "
-            "use npu tensors without TRITON_INTERPRET, or an environment with triton in place of triton-ascend"
-        )
-    return Backend("interpreter", "Triton interpreter", GRID_LIMITS["interpreter"], interpreted=True)
+    told_to_interpret = os.environ.get("TRITON_INTERPRET", "").lower() in ("1", "true", "on", "yes", "y")
+    if device.type == "cpu" and not told_to_interpret:
+        return TORCH
+    installation.require_triton()
+    if told_to_interpret:
+        return _interpreter(device)
+    if device.type == "npu":
+        return _ascend(device.index)
+    return Backend(torch.cuda.get_device_name(device), GPU, api=torch.cuda, index=device.index)
+
+
+def _interpreter(device: torch.device) -> Backend:
+    installation.refuse_ascend_interpreter()
+    if fault := installation.interpreter_fault():
+        if device.type != "cpu":
+            raise ValueError(fault)
+        warnings.warn(f"{fault}; CPU tensors use plain torch", stacklevel=2)
+        return TORCH
+    return Backend("Triton interpreter", INTERPRETER, interpret=lambda kernel, grid, args: kernel[grid](**args))
 
 
 def _ascend(index: int) -> Backend:
-    if "ascend" not in triton_backends:
+    import triton
+
+    if not installation.has_ascend_backend():
         raise ValueError(
             f"the tensors are on npu:{index}, but the installed Triton {triton.__version__} has no Ascend backend. "
-            + ascend_remedy()
+            + installation.ascend_remedy()
         )
     api = torch.get_device_module("npu")
     with api.device(index):
         cores = triton.runtime.driver.active.utils.get_device_properties(index)["num_vectorcore"]
-    programs = min(cores, GRID_LIMITS["ascend"])
-    return Backend("ascend", api.get_device_name(index), programs, api=api, index=index, admit=_refuse_private_format)
+    return Backend(api.get_device_name(index), ASCEND, cores, api, index, admit=_refuse_private_format)
 
 
 def _refuse_private_format(tensor: torch.Tensor) -> None:

@@ -29,6 +29,32 @@ def require_triton() -> None:
     raise ImportError(f"{problem}. {remedy}", name="triton")
 
 
+def has_ascend_backend() -> bool:
+    from triton.backends import backends
+
+    return "ascend" in backends
+
+
+def refuse_ascend_interpreter() -> None:
+    if has_ascend_backend():
+        raise ValueError(
+            "Triton-Ascend's interpreter writes out of bounds: run the kernels on an NPU without TRITON_INTERPRET, "
+            'or in another environment, made with `pip install "triton>=3.6"`'
+        )
+
+
+def interpreter_fault() -> str | None:
+    """Why TRITON_INTERPRET=1 cannot run our kernels in this process, if it cannot."""
+    import numpy
+    import triton
+
+    if isinstance(triton.language.cdiv, triton.JITFunction):
+        return "TRITON_INTERPRET must be set before Triton is imported"
+    if _release(triton.__version__) < (3, 7) and _release(numpy.__version__) >= (2, 4):
+        return f"the interpreter of Triton {triton.__version__} runs no loop under NumPy 2.4 or newer; upgrade Triton"
+    return None
+
+
 def ascend_remedy() -> str:
     """Always names a version: a bare `pip install triton-ascend` can take one that does not go with the host's CANN."""
     return (

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from tilemove.launch._torch.library import backward, dispatch, save_inputs
+from tilemove.launch._torch.registry import backward, save_inputs
 
 
 class _Linear(torch.autograd.Function):
@@ -25,7 +25,7 @@ class _Linear(torch.autograd.Function):
 
     @staticmethod
     def jvp(ctx: Any, _: None, tangent: torch.Tensor, *others: Any) -> torch.Tensor:
-        return dispatch(ctx.op, tangent, *ctx.saved_tensors, *ctx.options)
+        return _Linear.apply(ctx.op, tangent, *ctx.saved_tensors, *ctx.options)
 
 
 @torch.compiler.allow_in_graph

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from tilemove.launch._runtime import backends
+from tilemove.perf.bench.machine import kernel_backend
 
 Record = dict[str, Any]
 
@@ -19,6 +20,8 @@ def describe_error(error: BaseException) -> str:
 
 def _serve(connection: Connection) -> None:
     device = backends.default_device()
+    if (backend := kernel_backend()).interpret:
+        backends.force(backend)
     while True:
         job, args = connection.recv()
         try:

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tilemove.launch._runtime import backends, installation
+from tilemove.launch._runtime import installation
 from tilemove.perf.bench.jobs import Record
+from tilemove.perf.bench.machine import kernel_backend
 from tilemove.perf.bench.measuring import PEERS
 
 FORMAT, FORMAT_VERSION = "tilemove-sweep", 1
@@ -17,11 +18,11 @@ MEANINGLESS = "These cases ran in Triton's interpreter: the times mean nothing."
 
 
 def new() -> Record:
-    backend = backends.for_device(backends.default_device())
+    backend = kernel_backend()
     packages = ("tilemove", "torch", "triton", "triton-ascend", "torch_npu", "flag_gems")
     versions = {name: version for name in packages if (version := installation.version(name))}
     return {
-        "format": FORMAT, "version": FORMAT_VERSION, "device": backend.name, "interpreted": backend.interpreted,
+        "format": FORMAT, "version": FORMAT_VERSION, "device": backend.name, "interpreted": bool(backend.interpret),
         "versions": versions | {"python": platform.python_version()}, "checks": [], "cases": [],
     }
 

@@ -9,10 +9,7 @@ import torch
 from torch.utils._pytree import tree_map_only
 
 from tilemove import launch
-from tilemove.perf import _eager
-from tilemove.perf._cases import Case, fill_randomly
-
-STATE_POSITIONS = (0, 2, 3, 4)
+from tilemove.perf.bench.case import Case, fill_randomly
 
 
 class Workload:
@@ -24,23 +21,20 @@ class Workload:
 
     @property
     def state(self) -> list[torch.Tensor]:
-        return [self.args[k] for k in STATE_POSITIONS] if self.case.op == "advance_step" else []
+        return [self.args[k] for k in self.case.written]
 
     def ours(self, **overrides: Any) -> Callable[..., Any]:
         return functools.partial(getattr(launch, self.case.op), **self.keywords | overrides)
 
     def unchecked(self) -> Callable[..., Any]:
-        """Ours as on a device, where values are not checked by default."""
-        if self.case.op != "feeds_repeat":
-            return self.ours(check=False) if self.state else self.ours()
-        return self.ours(check=False, output_size=self.keywords.get("output_size") or int(self.args[1].sum()))
+        return self.ours(**self.case.unchecked())
 
     @functools.cached_property
     def eager(self) -> Callable[..., Any]:
-        return _eager.equivalent(self.case.op, self.args, self.keywords)
+        return self.case.eager(*self.args, **self.keywords)
 
     def restore(self) -> None:
-        """Undo `advance_step`, whose positions would otherwise leave the table."""
+        """Undo an update in place, so that every call does the same work."""
         for tensor, initial in zip(self.state, self._initial, strict=True):
             tensor.copy_(initial)
 

@@ -9,11 +9,13 @@ import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
-from tilemove.launch._runtime import backends, interpreting
-from tilemove.launch._runtime.launch import TAKES_CONSTEXPRS, WORDS
+from tilemove.launch._runtime import backends
+from tilemove.launch._runtime.first_call import TAKES_CONSTEXPRS, WORDS
+from tilemove.perf.inspection import interpreting
 from tilemove.perf.inspection.gpu import executor
 from tilemove.perf.inspection.gpu.machine import Access, Counts
 from tilemove.perf.inspection.gpu.parser import parse
+from tilemove.triton_kernels.common.targets import GPU
 
 # Pointers to what steers a kernel, as opposed to the payload.
 STEERING = ("counts_ptr", "ends_ptr", "sums_ptr", "table_ptr", "partial_ptr")
@@ -115,5 +117,5 @@ def installed(driver: Any, backend: backends.Backend) -> Iterator[None]:
 
 
 def gpu(target: str, on_launch: Callable[[Launched], None], **fields: Any) -> contextlib.AbstractContextManager[None]:
-    backend = backends.Backend("gpu", f"{target}, offline", backends.GRID_LIMITS["gpu"], **fields)
+    backend = backends.Backend(f"{target}, offline", GPU, **fields)
     return installed(Driver(GPU_TARGETS[target], on_launch), backend)

@@ -51,7 +51,7 @@ def _kernel_lines() -> Lines:
         if frame.f_code is interpreter.GridExecutor.__call__.__code__:
             break
         module = frame.f_globals
-        if module.get("tl") is tl and not module["__name__"].startswith(("triton.", "tilemove.launch", __name__)):
+        if module.get("tl") is tl and not module["__name__"].startswith(("triton.", __package__)):
             lines.append((os.path.basename(frame.f_code.co_filename), line))
     return tuple(lines)
 

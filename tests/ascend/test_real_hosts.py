@@ -8,15 +8,15 @@ import pytest
 import torch
 import triton
 
-from tests import decoding
 from tests.ascend import emulator, hivm
+from tests.operators import test_advance_step as decoding
 from tilemove.launch._runtime import backends, winners
 
 PROFILED = """
 import torch, triton
 from tests.ascend import profiler
 from tilemove import launch
-from tilemove.launch._runtime import launch as _launch
+from tilemove.launch._runtime import first_call
 profiler.install()
 {change}
 x = torch.arange(35.0).view(5, 7)
@@ -36,7 +36,7 @@ def test_the_profiler_gets_the_shapes_of_a_first_call_and_of_a_relaunch():
 
 
 def test_tritons_own_pointer_wrapper_crashes_under_the_profiler():
-    assert profiled("launch._Pointer = triton.reinterpret").returncode < 0  # killed by a signal
+    assert profiled("first_call.Pointer = triton.reinterpret").returncode < 0  # killed by a signal
 
 
 @pytest.mark.parametrize(("drafts", "options", "stepped"), [

@@ -5,12 +5,13 @@ import threading
 import pytest
 import torch
 
-from tests.operators.calls import CALLS, each_call
-from tests.support import Fenced, assert_same_bits, device, each_target, tensor
+from tests.samples import CALLS, each_call
+from tests.support import Fenced, assert_same_bits, device, each_target, on_both_paths, tensor
 from tilemove import launch
 from tilemove.launch._runtime import backends
 from tilemove.triton_kernels.common import strided_copy
 
+pytestmark = on_both_paths
 VIEWS = {
     "conjugate": (torch.complex64, torch.conj),
     "wide conjugate": (torch.complex128, torch.conj),

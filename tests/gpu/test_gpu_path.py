@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 import torch
 
-from tests import decoding
-from tests.operators.calls import each_call
+from tests.operators import test_advance_step as decoding
+from tests.samples import each_call
 from tilemove import launch
 from tilemove.launch._runtime import winners
 
@@ -85,7 +85,7 @@ def example(name, capsys):
 def test_a_swin_training_step(launches, capsys):
     lines = example("swin.py", capsys)
     assert lines[-3:] == ["6 rolls ran in tilemove", "identical output: True", "identical gradients: True"]
-    assert collections.Counter(counts.kernel for counts in launches) == {"strided_copy": 12}
+    assert collections.Counter(counts.kernel for counts in launches) == {"roll": 12}
     # Each stage rolls there and back, forward and backward, on half the bytes of the stage before.
     assert sum(counts.store_sectors for counts in launches) * 32 == 4 * (2 * 56 * 56 * 96 * 4) * (4 + 2 + 1) // 4
 
@@ -93,4 +93,4 @@ def test_a_swin_training_step(launches, capsys):
 def test_decoding_distilgpt2(tuning, launches, capsys):
     lines = example("paged_decoding.py", capsys)
     assert lines[-1] == "identical to generate: True"
-    assert collections.Counter(counts.kernel for counts in launches) == {"advance_plain": 3 + 15}  # configs, then steps
+    assert collections.Counter(counts.kernel for counts in launches) == {"advance_step": 3 + 15}  # configs, then steps

@@ -7,8 +7,10 @@ from pathlib import Path
 
 import pytest
 import torch
+import triton
 
-from tests import decoding, oracles
+from tests.operators import test_advance_step as decoding
+from tests.samples import BATCHED, oracles
 from tilemove import launch
 from tilemove.launch._runtime import backends, winners
 from tilemove.perf import _cli
@@ -95,11 +97,11 @@ def test_a_cache_that_cannot_be_written_costs_one_tuning_a_process(gpu):
 
 
 COMPILE_ONE = """
-import torch
+import os, torch
 from tilemove import launch
 from tilemove.perf.inspection import offline
 with offline.gpu("sm90", lambda launched: launched.execute()):
-    print(launch.roll(torch.arange(3), 1).tolist())
+    print(launch.roll(torch.arange(3), 1).tolist(), os.environ["TRITON_CACHE_DIR"])
 """
 
 
@@ -107,13 +109,33 @@ def test_tritons_own_cache_may_be_damaged_or_unwritable(tmp_path):
     def run(folder):
         environment = {**os.environ, "TRITON_CACHE_DIR": str(folder)}
         done = subprocess.run([sys.executable, "-c", COMPILE_ONE], env=environment, capture_output=True, text=True)
-        assert done.stdout.strip() == "[2, 0, 1]", done.stderr
+        assert done.stdout.strip() == f"[2, 0, 1] {folder}", done.stderr
         return "Triton's cache is unusable" in done.stderr
 
     assert not run(tmp_path)
-    (metadata,) = tmp_path.rglob("strided_copy.json")
+    (metadata,) = tmp_path.rglob("roll.json")
     metadata.write_text("{")
     assert run(tmp_path) and run(metadata)  # a file is a folder that even root cannot write to
+
+
+def test_other_failures_do_not_move_the_cache(gpu, monkeypatch):
+    attempts = []
+
+    def no_compiler(*args):
+        attempts.append(os.environ.get("TRITON_CACHE_DIR"))
+        raise FileNotFoundError("gcc")
+
+    monkeypatch.setattr(triton.runtime.driver.active, "on_launch", no_compiler)
+    with pytest.raises(FileNotFoundError, match="gcc"):
+        launch.roll(torch.arange(3), 1)
+    assert attempts == [os.environ.get("TRITON_CACHE_DIR")]
+
+
+def test_triton_prints_the_choice(gpu, monkeypatch, capsys):
+    monkeypatch.setenv("TRITON_PRINT_AUTOTUNING", "1")
+    gpu.executing = False
+    roll()
+    assert "best config selected: TILE_BYTES: 32768, REALIGN: False, num_warps: 8" in capsys.readouterr().out
 
 
 def test_eight_writers_at_once_leave_a_whole_result(gpu):
@@ -194,31 +216,7 @@ def test_a_captured_step_neither_tunes_nor_waits_and_replays_with_new_values(gpu
     assert gpu.timed > 0
 
 
-def decode(batch):
-    tensors = decoding.values(batch, batch - batch // 8, 64, 16)
-    launch.advance_step(**tensors, num_seqs=batch, num_queries=batch - batch // 8, block_size=16, check=False)
-
-
-def half(*shape):
-    return torch.empty(shape, dtype=torch.half)
-
-
-WORKLOADS = {
-    "roll": lambda batch: launch.roll(half(batch, 56, 56, 96), (-3, -3), (1, 2)),
-    "roll of large samples": lambda batch: launch.roll(half(batch, 96, 96, 192), (-6, -6), (1, 2)),
-    "flat roll of odd rows": lambda batch: launch.roll(half(batch, 50257), 8),
-    "slice_v3": lambda batch: launch.slice_v3(half(batch, 6144), (0, 4096), (-1, 1024)),
-    "strided_slice": lambda batch: launch.strided_slice(half(batch, 3, 224, 224), -1, -225, 3, -1),
-    "feeds_repeat": lambda batch: launch.feeds_repeat(
-        half(batch, 512), torch.ones(batch, dtype=torch.int64), 128 * batch, check=False
-    ),
-    "trttp": lambda batch: launch.trttp(half(batch, 512, 512)),
-    "tpttr": lambda batch: launch.tpttr(half(batch, 351), "L", order="row", diagonal=False),
-    "advance_step": decode,
-}
-
-
-@pytest.mark.parametrize("workload", WORKLOADS.values(), ids=WORKLOADS)
+@pytest.mark.parametrize("workload", BATCHED.values(), ids=BATCHED)
 def test_batch_sizes_1_to_300_need_few_variants_and_tuning_runs(gpu, workload):
     gpu.executing, variants = False, set()
     for batch in range(1, 301):

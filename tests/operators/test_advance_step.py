@@ -1,10 +1,111 @@
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
-from tests.decoding import STATE, check_step, fenced, step, values
-from tests.support import each_target, each_tiling, tensor
+from tests.strategies import ANY_INT64, tilings
+from tests.support import (
+    Fenced,
+    device,
+    each_target,
+    each_tiling,
+    forced_tiling,
+    on_both_paths,
+    tensor,
+)
 from tilemove import launch
-from tilemove.triton_kernels import advance_step
+from tilemove.triton_kernels import advance_step as kernel
+
+pytestmark = on_both_paths
+STATE = ("input_tokens", "input_positions", "seq_lens", "slot_mapping")
+
+
+def wrapped(value, bits):
+    return (value + (1 << bits - 1)) % (1 << bits) - (1 << bits - 1)
+
+
+def advance_step(tensors, requests, queries, block_size, cann_cores=None):
+    """The unchecked step: the four state tensors, as flat lists, from a dict of the tensor arguments."""
+    tokens, positions, lengths, slots = state = [tensors[name].reshape(-1).tolist() for name in STATE]
+    bits = [8 * tensors[name].element_size() for name in STATE]
+    table = tensors["block_tables"].tolist()
+    width = tensors["block_tables"].shape[1]
+
+    def slot(row, position):
+        if not 0 <= position < width * block_size * (requests if cann_cores else 1):
+            return -1
+        column = position // block_size
+        block = table[column // width][column % width] + width * row if cann_cores else table[row][column]
+        value = block * block_size + position % block_size
+        return value if wrapped(value, bits[3]) == value else -1
+
+    if "spec_token" in tensors:
+        drafts, accepted = tensors["spec_token"].tolist(), tensors["accepted_num"].tolist()
+        for row, samples in enumerate(tensors["sampled_token_ids"].tolist()):
+            valid = [token < 0 for token in [*samples, -1]].index(True)
+            for entry, token in enumerate([samples[valid - 1], *drafts[row]], row * len(samples)):
+                position = wrapped(positions[entry] + accepted[row] + 1, 64)
+                tokens[entry], positions[entry], lengths[entry] = token, position, position + 1
+                slots[entry] = slot(row, position)
+    else:
+        sampled = tensors["sampled_token_ids"].reshape(-1).tolist()
+        for row in range(min(queries, cann_cores or queries)):
+            position = lengths[row]
+            tokens[row], positions[row], lengths[row] = sampled[row], position, position + 1
+            slots[row] = slot(row, position)
+        for row in range(queries, requests, cann_cores or 1):
+            tokens[row], positions[row], slots[row] = 0, 0, -1
+    return {name: [wrapped(v, width) for v in values] for name, values, width in zip(STATE, state, bits, strict=True)}
+
+
+def values(requests, queries=None, width=8, block_size=4, drafts=0, flat=True):
+    """Tensors on the CPU that pass the checks."""
+    queries, entries = requests if queries is None else queries, drafts + 1
+    shape = (requests * entries,) if flat else (requests, entries)
+    tensors = {name: torch.randint(max(width * block_size // 2, 1), shape) for name in STATE}
+    tensors["block_tables"] = torch.randint(1000, (requests, width))
+    tensors["sampled_token_ids"] = torch.randint(50000, (queries, entries) if drafts or not flat else (queries,))
+    if drafts:
+        valid = torch.randint(1, entries + 1, (requests, 1))
+        tensors["sampled_token_ids"][torch.arange(entries) >= valid] = -1
+        tensors["spec_token"] = torch.randint(-1, 50000, (requests, drafts))
+        tensors["accepted_num"] = torch.randint(max(min(entries, width * block_size // 2), 1), (requests,))
+    return tensors
+
+
+def fenced(tensors, narrow=(), layout="contiguous"):
+    """The tensors on the device, between guard bytes; those named in `narrow` as int32."""
+    fences = {}
+    for name, source in tensors.items():
+        fence = fences[name] = Fenced(source.shape, torch.int32 if name in narrow else torch.int64, layout)
+        fence.tensor.copy_(source.to(fence.tensor.dtype))
+        fence.before = fence.buffer.to("cpu", copy=True)
+    return fences
+
+
+def step(fences, block_size=4, function=launch.advance_step, **options):
+    tensors = {name: fence.tensor for name, fence in fences.items()}
+    sizes = {"num_seqs": len(tensors["block_tables"]), "num_queries": len(tensors["sampled_token_ids"])}
+    return function(**{**tensors, **sizes, "block_size": block_size, **options})
+
+
+def check_step(fences, block_size=4, **options):
+    tensors = {name: fence.tensor for name, fence in fences.items()}
+    sizes = len(tensors["block_tables"]), len(tensors["sampled_token_ids"]), block_size
+    want = advance_step(tensors, *sizes, options.get("cann_cores"))
+    assert step(fences, block_size, **options) is None
+    assert {name: tensors[name].reshape(-1).tolist() for name in STATE} == want
+    assert all(fence.fence_intact() if name in STATE else fence.unchanged() for name, fence in fences.items())
+
+
+def _step_on_device(requests, queries=None, **shape):
+    tensors = {name: value.to(device()) for name, value in values(requests, queries, **shape).items()}
+    sizes = {"num_seqs": requests, "num_queries": queries or requests, "block_size": shape.get("block_size", 4)}
+    launch.advance_step(**tensors, **sizes, check=False)
+
+
+OTHER_CALLS = {"advance_step": lambda: _step_on_device(3), "speculative step": lambda: _step_on_device(3, drafts=2)}
+BATCHED = {"advance_step": lambda batch: _step_on_device(batch, batch - batch // 8, width=64, block_size=16)}
 
 MIXED = ("seq_lens", "block_tables")
 ALL = (*STATE, "sampled_token_ids", "block_tables", "spec_token", "accepted_num")
@@ -33,7 +134,7 @@ def test_worked_speculative_example():
     assert state.tolist() == [[31, 60, 61], [3, 4, 5], [4, 5, 6], [23, 8, 9]]
 
 
-@each_tiling(advance_step)
+@each_tiling(kernel)
 @pytest.mark.parametrize(("shape", "options"), [
     ({"requests": 1100, "queries": 531}, {}), ({"requests": 300, "queries": 70}, {"cann_cores": 3}),
     ({"requests": 77, "drafts": 4}, {}), ({"requests": 5, "drafts": 300}, {}),
@@ -42,7 +143,7 @@ def test_every_tiling(tiling, shape, options):
     check_step(fenced(values(**shape), MIXED), check=True, **options)
 
 
-@each_target(advance_step)
+@each_target(kernel)
 @each_mode
 @pytest.mark.parametrize(("layout", "narrow", "block_size"), [
     ("stepped", (), 4), ("transposed", ALL, 3), ("padded", ALL[::2], 1),
@@ -63,7 +164,7 @@ def test_steps_across_block_boundaries():
         check_step(fences, check=True)
 
 
-@each_target(advance_step)
+@each_target(kernel)
 @each_mode
 @pytest.mark.parametrize(("narrow", "block_size"), [((), 4), (ALL[::2], 1), (ALL[1::2], 3), (("slot_mapping",), 4)])
 def test_unchecked_values_follow_the_formulas(tiling, shape, options, narrow, block_size):
@@ -129,3 +230,20 @@ def test_refused_arguments(drafts, change, error, message):
     with pytest.raises(error, match=message):
         step(fences, check=False, **change({name: fence.tensor for name, fence in fences.items()}))
     assert all(fence.unchanged() for fence in fences.values())
+
+
+@given(
+    st.data(), st.integers(0, 70), st.integers(0, 5), st.sampled_from([1, 2, 3, 16, 48, 2**30, 2**40]),
+    st.sampled_from([0, 0, 1, 3, 17]),
+)
+def test_random_calls_with_any_values(data, requests, width, block_size, drafts):
+    queries = requests if drafts else data.draw(st.integers(0, requests))
+    cores = None if drafts else data.draw(st.none() | st.integers(1, 50))
+    tensors = values(requests, queries, width, block_size, drafts, flat=data.draw(st.booleans()))
+    for source in tensors.values():
+        for place, value in data.draw(st.lists(st.tuples(st.integers(0, 99), ANY_INT64), max_size=4)):
+            source.view(-1)[place % max(source.numel(), 1):][:3] = value
+    narrow = data.draw(st.sets(st.sampled_from(sorted(tensors))))
+    layout = data.draw(st.sampled_from(["contiguous", "offset", "padded", "stepped", "transposed"]))
+    with forced_tiling(data.draw(tilings(kernel))):
+        check_step(fenced(tensors, narrow, layout), block_size, cann_cores=cores, check=False)

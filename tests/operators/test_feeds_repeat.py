@@ -1,29 +1,70 @@
-import functools
-
 import numpy
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
-from tests import oracles
-from tests.support import DTYPES, LAYOUTS, Fenced, check_move, device, each_target, each_tiling, tensor
+from tests.strategies import ANY_INT64, check_anywhere, shapes
+from tests.support import (
+    DTYPES,
+    LAYOUTS,
+    Fenced,
+    check_gradient,
+    check_move,
+    device,
+    each_target,
+    each_tiling,
+    half,
+    on_both_paths,
+    tensor,
+)
 from tilemove import launch
-from tilemove.triton_kernels import feeds_repeat
+from tilemove.triton_kernels import feeds_repeat as kernel
 
+pytestmark = on_both_paths
 HUGE = (1 << 63) - 1
 
 
+def feeds_repeat(feeds, counts, output_size=None):
+    rows = []
+    for row, count in enumerate(map(int, counts)):
+        rows += [row] * (count if output_size is None else min(count, output_size - len(rows)))
+    copies = feeds[torch.tensor(rows, dtype=torch.int64)]
+    return torch.cat([copies, feeds.new_zeros((output_size or len(rows)) - len(rows), *feeds.shape[1:])])
+
+
+def call(counts, size, check=None, counts_dtype=torch.int64):
+    def ours(x, **out):
+        repeats = torch.tensor(counts, dtype=counts_dtype, device=x.device)
+        return launch.feeds_repeat(x, repeats, size, check=check, **out)
+
+    return ours, lambda x: x[:0] if size == 0 else feeds_repeat(x, counts, size)
+
+
+CALLS = {"feeds_repeat": call([2, 0, 1, 3, 0, 1], 9)}
+OTHER_CALLS = {
+    "feeds_repeat of no fixed size": lambda: launch.feeds_repeat(tensor([7.0, 8.0]).requires_grad_(), tensor([2, 1])),
+}
+SHARDED = {
+    "feeds_repeat": (*call([2, 0, 1, 3, 1], 9), (5, 3), {1}),
+    "feeds_repeat of no fixed size": (*call([2, 0, 1, 3, 1], None), (5, 3), {1}),
+}
+BATCHED = {
+    "feeds_repeat": lambda batch: launch.feeds_repeat(
+        half(batch, 512), torch.ones(batch, dtype=torch.int64), 128 * batch, check=False
+    ),
+}
+
+
 def check(counts, row, size, *args, check=None, counts_dtype=torch.int64, **options):
-    ours = functools.partial(
-        launch.feeds_repeat, repeats=tensor(counts, dtype=counts_dtype), output_size=size, check=check
-    )
-    check_move(ours, lambda x: oracles.feeds_repeat(x, counts, size), (len(counts), *row), *args, **options)
+    check_move(*call(counts, size, check, counts_dtype), (len(counts), *row), *args, **options)
 
 
 def drawn(n, high):
     return torch.randint(high + 1, (n,)).tolist()
 
 
-@each_tiling(feeds_repeat)
+@each_tiling(kernel)
 @pytest.mark.parametrize(("n", "row", "dtype"), [
     (150, (256,), torch.float16), (300, (13,), torch.float32), (1100, (), torch.int64), (3, (9001,), torch.float32),
 ])
@@ -37,25 +78,25 @@ def test_every_dtype(dtype):
     check([2, 0, 3, 1], (5,), 8, dtype, out_layout=None)
 
 
-@each_target(feeds_repeat)
+@each_target(kernel)
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_layouts_as_input_and_as_out(tiling, layout):
     check([2, 0, 3, 1], (3, 2, 4), 8, layout=layout)
     check([2, 0, 3, 1], (3, 2, 4), 8, out_layout=layout)
 
 
-@each_target(feeds_repeat)
+@each_target(kernel)
 def test_rows_of_many_axes(tiling):
     check([1, 2], (2, 2, 2, 2, 3), 4, layout="padded")
 
 
-@each_target(feeds_repeat)
+@each_target(kernel)
 @pytest.mark.parametrize("make", [
     lambda block: [], lambda block: [0] * (block + 9), lambda block: [0] * (block + 9) + [3000] + [0] * block,
     lambda block: [5] + [0] * (3 * block) + [5], lambda block: [1] * block + [2],
 ], ids=["none", "all zero", "one among zeros", "far apart", "past a block"])
 def test_skewed_counts(tiling, make):
-    counts = make(feeds_repeat.counts_per_block(tiling.target, 12))
+    counts = make(kernel.counts_per_block(tiling.target, 12))
     check(counts, (3,), sum(counts) + 7)
     check(counts, (3,), None)
 
@@ -69,7 +110,7 @@ def test_a_count_that_float32_cannot_hold():
     assert bool((result[:2**24 + 1] == 1).all()) and result[2**24:].tolist() == [1, 2, 0]
 
 
-@each_target(feeds_repeat)
+@each_target(kernel)
 @pytest.mark.parametrize("counts", [
     [2, -5, 1], [4, 4, 4], [HUGE, HUGE, 1], [-HUGE - 1, 1, HUGE], [0] * 1030 + [HUGE] * 1030, [-1] * 1100 + [2],
 ], ids=["negative", "too many", "wrapping", "extremes", "wrapping blocks", "negative blocks"])
@@ -110,14 +151,14 @@ def test_refusals_write_nothing(counts, size, message):
 
 
 def test_the_default_checks_only_where_that_needs_no_wait():
-    def call():
+    def run():
         return launch.feeds_repeat(tensor([7, 8]), tensor([-1, 2]), 3)
 
     if device().type == "cpu":
         with pytest.raises(ValueError, match="negative"):
-            call()
+            run()
     else:
-        assert call().tolist() == [8, 8, 0]
+        assert run().tolist() == [8, 8, 0]
 
 
 def test_wrong_kinds():
@@ -134,3 +175,45 @@ def test_wrong_kinds():
         launch.feeds_repeat(tensor(7), counts)
     with pytest.raises(ValueError, match="out overlaps repeats"):
         launch.feeds_repeat(feeds, counts, 1, out=counts)
+
+
+def check_sums(counts, row, size, *args):
+    check_gradient(*call(counts, size, check=False), (len(counts), *row), *args)
+
+
+@each_target(kernel)
+@pytest.mark.parametrize(("counts", "size"), [
+    ([3, 0, 2500, 1, 0, 0, 70], 2700), ([0] * 300 + [5] + [0] * 900, 9), ([2, 5, 1] * 150, 1000),
+    ([2**63 - 1, 4], 1100), ([-4, 3], 5), ([1, 2], 0), ([], 3),
+], ids=["skewed", "mostly empty", "cut short", "huge", "negative", "no rows", "no feeds"])
+def test_segment_sums(tiling, counts, size):
+    check_sums(counts, (5,), size, torch.bfloat16)
+
+
+@each_target(kernel)
+@pytest.mark.parametrize(("row", "layout"), [
+    ((), "contiguous"), ((2100,), "contiguous"), ((256,), "transposed"), ((2, 2, 3), "padded"),
+])
+def test_segment_sums_of_any_row(tiling, row, layout):
+    check_sums([3, 0, 150, 1], row, 160, torch.float16, layout)
+
+
+def test_the_expanded_gradient_of_a_sum():
+    x = tensor([[1.0, 2.0], [3.0, 4.0]]).requires_grad_()
+    launch.feeds_repeat(x, tensor([3, 2]), 7).sum().backward()
+    assert x.grad.tolist() == [[3, 3], [2, 2]]
+
+
+def test_infinities_and_nans_reach_only_their_own_feed():
+    x = torch.zeros(3, 2, dtype=torch.bfloat16).to(device()).requires_grad_()
+    inf, nan = float("inf"), float("nan")
+    grad = tensor([[inf, 1], [-inf, inf], [1, 2], [nan, nan]], dtype=torch.bfloat16)
+    launch.feeds_repeat(x, tensor([2, 1, 0]), 4).backward(grad)
+    assert x.grad.nan_to_num(7, 8).tolist() == [[7, 8], [1, 2], [0, 0]]
+
+
+@given(st.data(), shapes(4, 300), st.integers(0, 150))
+def test_random_calls_with_any_counts(data, row, size):
+    counts = data.draw(st.lists(st.integers(0, 4) | st.integers(-2, 40) | ANY_INT64, max_size=12))
+    counts = [0] * data.draw(st.sampled_from([0, 0, 60, 250])) + counts
+    check_anywhere(data, kernel, *call(counts, size, check=False), (len(counts), *row))

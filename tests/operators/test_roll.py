@@ -3,18 +3,53 @@ import functools
 import numpy
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
-from tests.support import DTYPES, LAYOUTS, check_move, device, each_target, each_tiling, tensor
+from tests.strategies import check_anywhere, shapes
+from tests.support import (
+    DTYPES,
+    LAYOUTS,
+    bound,
+    check_move,
+    device,
+    each_target,
+    each_tiling,
+    each_word,
+    half,
+    last_realigning,
+    on_both_paths,
+    tensor,
+)
 from tilemove import launch
-from tilemove.triton_kernels.common import strided_copy
+from tilemove.triton_kernels import roll as kernel
+
+pytestmark = on_both_paths
+
+
+def roll(x, shifts, dims=None):
+    return torch.roll(x, shifts, () if dims is None else dims)
+
+
+call = functools.partial(bound, launch.roll, roll)
+CALLS = {"roll": call((1, -2), (0, 1)), "flat roll": call(8)}
+SHARDED = {
+    "roll": (*call(2, -2), (5, 4, 3), {0, 2}),
+    "flat roll": (*call(7), (5, 3), set()),
+    "roll with an empty shard": (*call(1, 1), (1, 3), {0}),
+}
+BATCHED = {
+    "roll": lambda batch: launch.roll(half(batch, 56, 56, 96), (-3, -3), (1, 2)),
+    "roll of large samples": lambda batch: launch.roll(half(batch, 96, 96, 192), (-6, -6), (1, 2)),
+    "flat roll of odd rows": lambda batch: launch.roll(half(batch, 50257), 8),
+}
 
 
 def check(shape, shifts, dims=None, *args, **options):
-    roll = functools.partial(launch.roll, shifts=shifts, dims=dims)
-    check_move(roll, lambda x: torch.roll(x, shifts, () if dims is None else dims), shape, *args, **options)
+    check_move(*call(shifts, dims), shape, *args, **options)
 
 
-@each_tiling(strided_copy)
+@each_tiling(kernel)
 @pytest.mark.parametrize(("shape", "shifts", "dims", "dtype", "layout"), [
     ((3, 14, 14, 96), (-3, -3), (1, 2), torch.float16, "contiguous"),
     ((37, 1021), 3, 1, torch.float16, "offset"),
@@ -31,7 +66,7 @@ def test_every_dtype(dtype):
     check((5, 6, 7), (2, -3), (0, 2), dtype, out_layout=None)
 
 
-@each_target(strided_copy)
+@each_target(kernel)
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize(("shifts", "dims"), [((1, -2, 3), (0, 2, 3)), (77, None)], ids=["dims", "flat"])
 def test_layouts_as_input_and_as_out(tiling, layout, shifts, dims):
@@ -39,20 +74,20 @@ def test_layouts_as_input_and_as_out(tiling, layout, shifts, dims):
     check((2, 4, 5, 8), shifts, dims, out_layout=layout)
 
 
-@each_target(strided_copy)
+@each_target(kernel)
 def test_every_flat_shift_borrows_across_strided_axes(tiling):
     for shift in range(25):
         check((2, 3, 4), shift, None, layout="transposed", out_layout="padded")
 
 
-@each_target(strided_copy)
+@each_target(kernel)
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.float16, torch.float32], ids=str)
 def test_every_misalignment_of_long_runs(tiling, dtype):
     for shift in range(1, 17):
         check((3, 1100 + shift % 3), shift * 35, 1, dtype)
 
 
-@each_target(strided_copy)
+@each_target(kernel)
 @pytest.mark.parametrize("dims", [tuple(range(9)), None], ids=["dims", "flat"])
 def test_more_axes_than_the_kernel_has_arguments(tiling, dims):
     check((2, 2, 2, 3, 2, 2, 3, 4, 5), (1,) * 9 if dims else 1234, dims, layout="padded")
@@ -104,3 +139,23 @@ def test_refusals(shifts, dims, error, message):
 def test_scalar_has_no_axis_to_roll():
     with pytest.raises(IndexError, match="rank 0"):
         launch.roll(tensor(1), 1, 0)
+
+
+@last_realigning(kernel)
+@each_word
+@pytest.mark.parametrize("run_bytes", [256, 1040])
+def test_every_pair_of_offsets_within_a_vector(tiling, dtype, run_bytes):
+    """One axis steps through the source's offsets and the other through the target's."""
+    phases = 16 // dtype.itemsize
+    for k in range(3):
+        n, shift = run_bytes // dtype.itemsize - k, 0 if run_bytes == 256 else (2 * k + 1) * (-1) ** k
+        pitch = n // 16 * 16 + 32
+        x, y = ([phases * pitch + 17, pitch, 1], k), ([phases * pitch + 32, pitch + 1, 1], 3 * k)
+        check((phases, phases, n), shift, 2, dtype, x, y)
+
+
+@given(st.data(), shapes())
+def test_random_calls(data, shape):
+    dims = data.draw(st.lists(st.integers(-len(shape), len(shape) - 1), max_size=5)) if shape else []
+    shifts = [data.draw(st.integers(-20, 20) | st.integers(-9000, 9000)) for _ in dims or [0]]
+    check_anywhere(data, kernel, *call(shifts, dims), shape)

@@ -1,24 +1,64 @@
-import functools
 import itertools
 
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
-from tests import oracles
-from tests.support import DTYPES, LAYOUTS, check_move, each_target, each_tiling, tensor
+from tests.strategies import check_anywhere, shapes
+from tests.support import (
+    DTYPES,
+    LAYOUTS,
+    bound,
+    check_gradient,
+    check_move,
+    each_target,
+    each_tiling,
+    half,
+    on_both_paths,
+    tensor,
+)
 from tilemove import launch
-from tilemove.triton_kernels.common import strided_copy
+from tilemove.triton_kernels import slice as kernel
+
+pytestmark = on_both_paths
+
+
+def strided_slice(x, starts, ends, axes=None, steps=None):
+    axes = range(len(starts)) if axes is None else axes
+    for axis, start, end, step in zip(axes, starts, ends, steps or [1] * len(starts), strict=True):
+        kept = list(range(x.shape[axis]))[start:end:step]
+        x = x.index_select(axis, torch.tensor(kept, dtype=torch.int64, device=x.device))
+    return x
+
+
+def slice_v3(x, begin, size):
+    return x[tuple(slice(first, None if n == -1 else first + n) for first, n in zip(begin, size, strict=True))]
+
+
+def call(name, *args):
+    return bound(getattr(launch, name), globals()[name], *args)
+
+
+CALLS = {
+    "slice_v3": call("slice_v3", (1, 2), (-1, 3)),
+    "strided_slice": call("strided_slice", (1, -1), (5, -9), (0, 1), (1, -2)),
+}
+SHARDED = {
+    "slice_v3": (*call("slice_v3", (0, 1, 0), (5, 2, -1)), (5, 4, 3), {0, 2}),
+    "strided_slice": (*call("strided_slice", [-1], [-9], [1], [-2]), (3, 5), {0}),
+}
+BATCHED = {
+    "slice_v3": lambda batch: launch.slice_v3(half(batch, 6144), (0, 4096), (-1, 1024)),
+    "strided_slice": lambda batch: launch.strided_slice(half(batch, 3, 224, 224), -1, -225, 3, -1),
+}
 
 
 def check(name, shape, args, *more, **options):
-    def call(function, x, **out):
-        return function(x, *args, **out)
-
-    ours, oracle = (functools.partial(call, getattr(module, name)) for module in (launch, oracles))
-    check_move(ours, oracle, shape, *more, **options)
+    check_move(*call(name, *args), shape, *more, **options)
 
 
-@each_tiling(strided_copy)
+@each_tiling(kernel)
 @pytest.mark.parametrize(("name", "shape", "args", "dtype"), [
     ("slice_v3", (70, 3, 192), ((0, 0, 128), (-1, -1, 64)), torch.bfloat16),
     ("slice_v3", (5, 40, 256), ((0, 3, 19), (-1, 35, 224)), torch.uint8),
@@ -34,7 +74,7 @@ def test_every_dtype(dtype):
     check("strided_slice", (5, 9), ([4, 8], [0, 0], None, [-1, -3]), dtype, out_layout=None)
 
 
-@each_target(strided_copy)
+@each_target(kernel)
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_unequal_axes_in_every_layout(tiling, layout):
     args = (1, 2, 0, 3), (2, 3, -1, 4)
@@ -86,3 +126,28 @@ def test_a_whole_slice_is_still_a_copy():
 def test_refusals(name, args, error, message):
     with pytest.raises(error, match=message):
         getattr(launch, name)(tensor([[1, 2, 3], [4, 5, 6]]), *args)
+
+
+@each_tiling(kernel)
+@pytest.mark.parametrize("args", [
+    ([2, 3], [30, 290], [0, 1], [1, 1]), ([290, 2], [3, 30], [1, 0], [-1, 3]), ([5], [5], [1], [1]),
+])
+def test_slices_fill_around_the_gradient(tiling, args):
+    check_gradient(*call("strided_slice", *args), (33, 300))
+
+
+@given(st.data(), shapes())
+def test_random_boxes(data, shape):
+    begin = [data.draw(st.integers(0, n // 2)) for n in shape]
+    size = [data.draw(st.just(-1) | st.integers((n - b) // 2, n - b)) for n, b in zip(shape, begin, strict=True)]
+    check_anywhere(data, kernel, *call("slice_v3", begin, size), shape)
+
+
+@given(st.data(), shapes())
+def test_random_ranges(data, shape):
+    axes = data.draw(st.permutations(range(len(shape))))[:data.draw(st.integers(0, len(shape)))]
+    steps = [data.draw(st.sampled_from([1, -1, 2, -2, 3, -7])) for _ in axes]
+    bounds = [(data.draw(st.integers(-9, 2)), data.draw(st.integers(-2, 600))) for _ in axes]
+    bounds = [(low, high) if step > 0 else (~low, ~high) for (low, high), step in zip(bounds, steps, strict=True)]
+    starts, ends = [start for start, _ in bounds], [end for _, end in bounds]
+    check_anywhere(data, kernel, *call("strided_slice", starts, ends, axes, steps), shape)

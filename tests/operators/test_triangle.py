@@ -1,16 +1,74 @@
-import functools
 import itertools
+import math
 
 import numpy
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.linalg import lapack
 
-from tests import oracles
-from tests.support import DTYPES, LAYOUTS, check_move, device, each_target, each_tiling, tensor
+from tests.strategies import check_anywhere, shapes
+from tests.support import (
+    DTYPES,
+    LAYOUTS,
+    bound,
+    check_gradient,
+    check_move,
+    device,
+    each_target,
+    each_tiling,
+    each_word,
+    half,
+    last_realigning,
+    on_both_paths,
+    tensor,
+)
 from tilemove import launch
-from tilemove.triton_kernels import triangle
+from tilemove.triton_kernels import triangle as kernel
 
+pytestmark = on_both_paths
+
+
+def triangle(n, uplo, order, diagonal):
+    """The row and column of each packed entry."""
+    places = [(i, j) if order == "row" else (j, i) for i in range(n) for j in range(n)]
+    kept = [(i, j) for i, j in places if (i < j if uplo == "U" else i > j) or (diagonal and i == j)]
+    return torch.tensor(kept, dtype=torch.int64).view(-1, 2).unbind(1)
+
+
+def trttp(a, uplo="U", order="column", diagonal=True):
+    rows, columns = triangle(a.shape[-1], uplo, order, diagonal)
+    return a[..., rows, columns]
+
+
+def tpttr(ap, uplo="U", order="column", diagonal=True, symmetric=False):
+    n = math.isqrt(2 * ap.shape[-1]) + (not diagonal)
+    rows, columns = triangle(n, uplo, order, diagonal)
+    source = torch.zeros(n, n, dtype=torch.int64)
+    source[rows, columns] = torch.arange(1, len(rows) + 1)
+    if symmetric:
+        source[columns, rows] = torch.arange(1, len(rows) + 1)
+    return torch.cat([ap.new_zeros(*ap.shape[:-1], 1), ap], -1)[..., source]
+
+
+def call(name, *args, **form):
+    return bound(getattr(launch, name), globals()[name], *args, **form)
+
+
+CALLS = {
+    "trttp": call("trttp", "L", diagonal=False),
+    "tpttr": call("tpttr", "U"),
+    "symmetric tpttr": call("tpttr", "L", order="row", symmetric=True),
+}
+SHARDED = {
+    "trttp": (*call("trttp", "L"), (3, 5, 5), {0}),
+    "tpttr": (*call("tpttr", "U", symmetric=True), (3, 15), {0}),
+}
+BATCHED = {
+    "trttp": lambda batch: launch.trttp(half(batch, 512, 512)),
+    "tpttr": lambda batch: launch.tpttr(half(batch, 351), "L", order="row", diagonal=False),
+}
 FORMS = [
     {"uplo": uplo, "order": order, "diagonal": diagonal}
     for uplo, order, diagonal in itertools.product("UL", ("column", "row"), (True, False))
@@ -23,11 +81,10 @@ def check(mode, batch, n, form, *args, **options):
     if mode != "pack":
         name, form = "tpttr", {**form, "symmetric": mode == "symmetric"}
         shape = (*batch, n * (n + (1 if form.get("diagonal", True) else -1)) // 2)
-    ours, oracle = (functools.partial(getattr(module, name), **form) for module in (launch, oracles))
-    check_move(ours, oracle, shape, *args, **options)
+    check_move(*call(name, **form), shape, *args, **options)
 
 
-@each_tiling(triangle)
+@each_tiling(kernel)
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize(("batch", "n", "form", "dtype"), [
     ((37,), 27, FORMS[7], torch.float16), ((), 201, FORMS[2], torch.float32), ((2,), 132, FORMS[0], torch.float32),
@@ -36,14 +93,14 @@ def test_every_tiling(tiling, mode, batch, n, form, dtype):
     check(mode, batch, n, form, dtype)
 
 
-@each_target(triangle)
+@each_target(kernel)
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("form", FORMS, ids=lambda form: "-".join(map(str, form.values())))
 def test_every_form(tiling, mode, form):
     check(mode, (), 131, form, torch.int64)
 
 
-@each_target(triangle)
+@each_target(kernel)
 @pytest.mark.parametrize("mode", ["pack", "unpack"])
 @pytest.mark.parametrize("uplo", "UL")
 def test_lines_longer_than_a_tile(tiling, mode, uplo):
@@ -56,7 +113,7 @@ def test_every_dtype(mode, dtype):
     check(mode, (3,), 5, {}, dtype, out_layout=None)
 
 
-@each_target(triangle)
+@each_target(kernel)
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("layout", LAYOUTS[2:])
 def test_layouts_of_batches(tiling, mode, layout):
@@ -103,3 +160,38 @@ def test_side_at_which_float_square_roots_fail(uplo):
 def test_refusals(name, shape, options, error, message):
     with pytest.raises(error, match=message):
         getattr(launch, name)(tensor(0.0).expand(shape), **options)
+
+
+@last_realigning(kernel)
+@each_word
+@pytest.mark.parametrize(("mode", "uplo", "diagonal"), [("pack", "U", True), ("unpack", "L", False)])
+def test_lines_at_every_offset_within_a_vector(tiling, dtype, mode, uplo, diagonal):
+    form = {"uplo": uplo, "order": "row", "diagonal": diagonal}
+    check(mode, (), 768 // dtype.itemsize + 1, form, dtype, "offset", "offset")
+
+
+@each_tiling(kernel)
+@pytest.mark.parametrize(("length", "form"), [
+    (132 * 133 // 2, {"uplo": "U"}), (27 * 26 // 2, {"uplo": "U", "order": "row", "diagonal": False}),
+])
+def test_symmetric_entries_receive_both_mirrors(tiling, length, form):
+    check_gradient(*call("tpttr", symmetric=True, **form), (2, length), torch.bfloat16)
+
+
+def test_an_empty_matrix_keeps_its_shape():
+    a = torch.zeros(2, 0, 0).to(device()).requires_grad_()
+    launch.trttp(a, diagonal=False).sum().backward()
+    assert a.grad.shape == (2, 0, 0)
+
+
+@given(st.data(), shapes(3, 8), st.integers(0, 12) | st.sampled_from([16, 33, 64, 100]), st.booleans())
+def test_random_calls(data, batch, n, packing):
+    form = {
+        "uplo": data.draw(st.sampled_from("UL")), "order": data.draw(st.sampled_from(["column", "row"])),
+        "diagonal": data.draw(st.booleans()),
+    }
+    if packing:
+        check_anywhere(data, kernel, *call("trttp", **form), (*batch, n, n))
+    else:
+        form["symmetric"] = data.draw(st.booleans())
+        check_anywhere(data, kernel, *call("tpttr", **form), (*batch, n * (n + 1) // 2))

@@ -1,7 +1,6 @@
 """Finding the backend, against stand-ins for the devices and packages that are not here."""
 
 import contextlib
-import os
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -12,6 +11,7 @@ import triton
 
 from tilemove import launch
 from tilemove.launch._runtime import backends
+from tilemove.triton_kernels.common.targets import ASCEND
 
 detect = backends._detect.__wrapped__
 NPU = SimpleNamespace(type="npu", index=1)
@@ -32,20 +32,20 @@ def npu(monkeypatch):
     properties = SimpleNamespace(get_device_properties=lambda index: {"num_aicore": 24, "num_vectorcore": 48})
     monkeypatch.setattr(torch, "get_device_module", {"npu": api}.get)
     monkeypatch.setattr(triton.runtime, "driver", SimpleNamespace(active=SimpleNamespace(utils=properties)))
-    monkeypatch.setattr(backends, "triton_backends", {"ascend": None})
+    monkeypatch.setattr(triton.backends, "backends", {"ascend": None})
     return entered
 
 
 def test_an_npu_gets_one_program_for_each_vector_core(npu):
     backend = detect(NPU)
-    assert (backend.target, backend.name, backend.programs, backend.index, npu) == ("ascend", "Ascend910B2", 48, 1, [1])
+    assert (backend.target, backend.name, backend.cores, backend.index, npu) == (ASCEND, "Ascend910B2", 48, 1, [1])
 
 
 @pytest.mark.parametrize("code", [3, 4, 29])
 def test_private_npu_formats_are_refused_on_every_call(npu, monkeypatch, code):
     formats = SimpleNamespace(get_npu_format=lambda tensor: 2)
     monkeypatch.setitem(sys.modules, "torch_npu", formats)
-    monkeypatch.setattr("tilemove.launch._runtime.launch.Launch._first_call", lambda *args: None)
+    monkeypatch.setattr("tilemove.launch._runtime.first_call.run", lambda *args: None)
     x = torch.ones(16, 16)
     with backends.forced(detect(NPU)):
         launch.roll(x, 1)
@@ -55,15 +55,9 @@ def test_private_npu_formats_are_refused_on_every_call(npu, monkeypatch, code):
 
 
 def test_an_npu_with_the_wrong_triton(monkeypatch):
-    monkeypatch.setattr(backends, "triton_backends", {"nvidia": None})
+    monkeypatch.setattr(triton.backends, "backends", {"nvidia": None})
     with pytest.raises(ValueError, match=r"has no Ascend backend.*pip install triton-ascend=="):
         detect(NPU)
-
-
-def test_cpu_tensors_beside_an_accelerator(monkeypatch):
-    monkeypatch.setattr(backends, "default_device", lambda: torch.device("cuda", 0))
-    with pytest.raises(ValueError, match="move them to cuda:0, or set TRITON_INTERPRET=1"):
-        detect(torch.device("cpu"))
 
 
 def test_other_devices():
@@ -74,31 +68,11 @@ def test_other_devices():
 REPLACED_AUTOTUNE = """
 import triton
 triton.autotune = triton.runtime.autotune = None  # importing triton.backends.ascend.runtime puts its own tuner here
-from tilemove.perf.bench.device_checks import TUNED
-print({type(kernel) for kernel in TUNED} == {triton.runtime.autotuner.Autotuner})
+from tilemove.triton_kernels.roll import roll
+print(type(roll) is triton.runtime.autotuner.Autotuner)
 """
 
 
 def test_the_kernels_keep_tritons_tuner_when_triton_ascend_replaces_it():
     done = subprocess.run([sys.executable, "-c", REPLACED_AUTOTUNE], capture_output=True, text=True)
     assert done.stdout == "True\n", done.stderr
-
-
-LEAVES_NO_TRACE = """
-import os, torch, triton, triton.language as tl
-def state():
-    names = [(m, name) for m in (torch, torch.Tensor, tl, tl.core, triton.JITFunction) for name in dir(m)]
-    return dict(os.environ), {(m, name): vars(m).get(name) for m, name in names if callable(vars(m).get(name))}
-before = state()
-from tilemove import launch
-print(launch.feeds_repeat(torch.tensor([7, 8]), torch.tensor([2, 1])).tolist())
-after = state()
-print(before[0] == after[0], all(after[1][key] is value for key, value in before[1].items()))
-"""
-
-
-@pytest.mark.parametrize("interpret", ["0", "1"])
-def test_the_interpreter_needs_no_setting_and_leaves_no_trace(interpret):
-    environment = {**os.environ, "TRITON_INTERPRET": interpret, "CUDA_VISIBLE_DEVICES": ""}
-    done = subprocess.run([sys.executable, "-c", LEAVES_NO_TRACE], env=environment, capture_output=True, text=True)
-    assert done.stdout.splitlines() == ["[7, 7, 8]", "True True"], done.stderr

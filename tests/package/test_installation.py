@@ -1,14 +1,14 @@
 """Installing tilemove leaves a host's Triton alone, and a wrong or missing Triton gets that host's remedy."""
 
-import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import torch
 from packaging.requirements import Requirement
 
-from tilemove.launch._runtime import installation
+from tilemove.launch._runtime import backends, installation
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -76,8 +76,7 @@ def test_cann_alone_marks_an_ascend_host(host, monkeypatch):
         installation.require_triton()
 
 
-def test_the_command_with_no_triton_prints_one_line():
-    script = "import sys; sys.modules['triton'] = None; from tilemove.perf._cli import main; main(['demo'])"
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    (line,) = done.stderr.splitlines()
-    assert done.returncode == 2 and line.startswith("tilemove: Triton is not installed") and "pip install" in line
+def test_an_accelerator_with_no_triton_gets_the_remedy_and_not_the_torch_forms(host):
+    host({})
+    with pytest.raises(ImportError, match="Triton is not installed"):
+        backends._detect.__wrapped__(torch.device("cuda", 0))

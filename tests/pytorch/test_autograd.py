@@ -2,11 +2,13 @@ import pytest
 import torch
 from torch.autograd import forward_ad
 
-from tests import decoding, oracles
-from tests.operators.calls import each_call
-from tests.support import device, tensor
+from tests.operators import test_advance_step as decoding
+from tests.samples import each_call, oracles
+from tests.support import device, on_both_paths, tensor
 from tilemove import launch
 from tilemove.launch._runtime import backends
+
+pytestmark = on_both_paths
 
 
 def whole_numbers(*shape):
@@ -16,7 +18,7 @@ def whole_numbers(*shape):
 @each_call
 def test_second_order(ours, oracle):
     x = whole_numbers(6, 6)
-    if backends.for_device(x.device).target != "ascend":
+    if backends.for_device(x.device).target.has_float64:
         x = x.double()
     options = {"fast_mode": True, "eps": 0.5}  # the operators are linear, so a large step is exact
     assert torch.autograd.gradcheck(ours, x.requires_grad_(), check_forward_ad=True, **options)

@@ -2,13 +2,12 @@ import pytest
 import torch
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch._subclasses import FakeTensorMode
+from torch.utils._python_dispatch import TorchDispatchMode
 
-from tests import decoding, oracles
-from tests.operators.calls import each_call
-from tests.support import device, tensor
+from tests.operators import test_advance_step as decoding
+from tests.samples import CALLS, OTHER_CALLS, each_call, oracles
+from tests.support import device, on_both_paths, tensor
 from tilemove import launch
-
-ops = torch.ops.tilemove
 
 
 @pytest.fixture(autouse=True)
@@ -20,33 +19,32 @@ def floats(*shape):
     return torch.randint(-9, 10, shape).float().to(device()).requires_grad_()
 
 
-def step_arguments(drafts):
-    t = {name: value.to(device()) for name, value in decoding.values(3, drafts=drafts).items()}
-    return (
-        t["input_tokens"], t["sampled_token_ids"], t["input_positions"], t["seq_lens"], t["slot_mapping"],
-        t["block_tables"], 3, 3, 4, t.get("spec_token"), t.get("accepted_num"), None, False,
-    )
+class Recorder(TorchDispatchMode):
+    """Keeps the arguments of each call of an operator."""
+
+    def __init__(self, name):
+        super().__init__()
+        self.name, self.calls = name, []
+
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        if op.name() == self.name:
+            self.calls.append((op, args))
+        return op(*args, **kwargs or {})
 
 
-SAMPLES = {
-    "roll": lambda: [(floats(3, 4), [1, -1], [0, 1]), (floats(3, 4).mT, [5], [])],
-    "slice_v3": lambda: [(floats(3, 5), [0, 1], [-1, 3])],
-    "strided_slice": lambda: [(floats(3, 6), [-1], [-9], [1], [-2])],
-    "_strided_slice_backward": lambda: [(floats(3, 3), [6], [-1], [-9], [1], [-2])],
-    "feeds_repeat": lambda: [(floats(3, 4), tensor([2, 0, 1]), size, False) for size in (5, None)],
-    "_feeds_repeat_backward": lambda: [(floats(5, 4), tensor([2, 0, 1]))],
-    "trttp": lambda: [(floats(2, 4, 4), "L", "row", False)],
-    "tpttr": lambda: [(floats(2, 6), "U", "column", True, symmetric) for symmetric in (False, True)],
-    "_tpttr_symmetric_backward": lambda: [(floats(2, 3, 3), "U", "column", True)],
-    "advance_step": lambda: [step_arguments(0), step_arguments(2)],
-}
-REGISTERED = sorted(name.split("::")[1] for name in torch._C._dispatch_get_all_op_names() if "tilemove::" in name)
-
-
-@pytest.mark.parametrize("name", REGISTERED)
+@on_both_paths
+@pytest.mark.parametrize("name", sorted(name for name in torch._C._dispatch_get_all_op_names() if "tilemove::" in name))
 def test_opcheck(name):
-    for args in SAMPLES[name]():
-        assert set(torch.library.opcheck(getattr(ops, name).default, args).values()) == {"SUCCESS"}
+    with Recorder(name) as recorder:
+        for ours, _ in CALLS.values():
+            result = ours(floats(6, 6).mT)
+            result.backward(torch.ones_like(result))
+        for call in OTHER_CALLS.values():
+            call()
+    assert recorder.calls, f"no sample in tests/operators reaches {name}"
+    for op, (first, *others) in recorder.calls[:2] + recorder.calls[2:][-1:]:
+        first = first.detach().requires_grad_(first.is_floating_point())
+        assert set(torch.library.opcheck(op, (first, *others)).values()) == {"SUCCESS"}
 
 
 def model(x, counts):
@@ -63,7 +61,9 @@ def reference(x, counts):
     return oracles.tpttr(oracles.trttp(box, "L") * 2, "L", symmetric=True)
 
 
-@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+@pytest.mark.parametrize(
+    ("path", "backend"), [("kernels", "aot_eager"), ("kernels", "inductor"), ("torch", "aot_eager")], indirect=["path"]
+)
 def test_one_graph_serves_every_batch_size(backend):
     counter = CompileCounterWithBackend(backend)
     compiled = torch.compile(model, backend=counter, fullgraph=True, dynamic=True)

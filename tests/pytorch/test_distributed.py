@@ -2,36 +2,15 @@
 
 import datetime
 
-import pytest
 import torch
 import torch.distributed as dist
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
 from torch.distributed.tensor.debug import CommDebugMode
 
-from tests import decoding, oracles
-from tests.support import HOME
+from tests.operators import test_advance_step as decoding
+from tests.samples import SHARDED, oracles
 from tilemove import launch
-
-COUNTS = [2, 0, 1, 3, 1]
-
-
-def pair(name, *args, **keywords):
-    return lambda x: getattr(launch, name)(x, *args, **keywords), lambda x: getattr(oracles, name)(x, *args, **keywords)
-
-
-# ours, the oracle, the input's shape, and the axes on which a shard must stay where it is
-CASES = [
-    (lambda x: launch.roll(x, 2, -2), lambda x: x.roll(2, 1), (5, 4, 3), {0, 2}),
-    (lambda x: launch.roll(x, 7), lambda x: x.roll(7), (5, 3), set()),
-    (lambda x: launch.roll(x, 1, 1), lambda x: x.roll(1, 1), (1, 3), {0}),  # rank 1 holds nothing
-    (*pair("slice_v3", (0, 1, 0), (5, 2, -1)), (5, 4, 3), {0, 2}),
-    (*pair("strided_slice", [-1], [-9], [1], [-2]), (3, 5), {0}),
-    (*pair("feeds_repeat", torch.tensor(COUNTS), 9), (5, 3), {1}),
-    (*pair("feeds_repeat", torch.tensor(COUNTS)), (5, 3), {1}),
-    (*pair("trttp", "L"), (3, 5, 5), {0}),
-    (*pair("tpttr", "U", symmetric=True), (3, 15), {0}),
-]
 
 
 def check_linear(mesh, ours, oracle, shape, local_axes):
@@ -52,7 +31,7 @@ def check_linear(mesh, ours, oracle, shape, local_axes):
 
 
 def check_the_rest(mesh):
-    feeds, counts = (distribute_tensor(t, mesh, [Shard(0)]) for t in (torch.arange(5.0), torch.tensor(COUNTS)))
+    feeds, counts = (distribute_tensor(torch.tensor(t), mesh, [Shard(0)]) for t in (range(5), [2, 0, 1, 3, 1]))
     assert launch.feeds_repeat(feeds, counts, 8).full_tensor().tolist() == [0, 0, 2, 3, 3, 3, 4, 0]
 
     x = torch.randn(5, 4)
@@ -74,14 +53,13 @@ def rank_main(rank, folder):
     dist.init_process_group("gloo", f"file://{folder}/store", timeout, world_size=2, rank=rank)
     torch.manual_seed(0)
     mesh = init_device_mesh("cpu", (2,))
-    for case in CASES:
+    for case in SHARDED.values():
         check_linear(mesh, *case)
     check_the_rest(mesh)
     (folder / f"done-{rank}").touch()
     dist.destroy_process_group()
 
 
-@pytest.mark.skipif(HOME.type == "npu", reason="gloo takes CPU tensors, which Triton-Ascend cannot run")
 def test_two_gloo_processes(tmp_path, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")

@@ -3,12 +3,11 @@
 import triton
 import triton.language as tl
 
-from tilemove.triton_kernels.common.tiles import offset, own_tiles
+from tilemove.triton_kernels.common.targets import ASCEND, GPU, INTERPRETER
+from tilemove.triton_kernels.common.tiles import offset, own_tiles, tile_axis
 from tilemove.triton_kernels.common.tuning import unspecialised
 
-# Counts saturate here. No output is this long, and a tile of them still sums within int64.
-LARGEST_COUNT = 1 << 48
-LANES = {"ascend": 1024, "gpu": 4096, "interpreter": 16384}
+TILE_COUNTS = {ASCEND: 1024, GPU: 4096, INTERPRETER: 16384}
 
 
 @triton.jit
@@ -49,23 +48,23 @@ def find_block(
 def block_sums(
     counts_ptr: tl.tensor, sums_ptr: tl.tensor, stride: tl.tensor, n: tl.tensor, limit: tl.tensor,
     negative: tl.tensor, tiles: tl.tensor,
-    BLOCK: tl.constexpr, BLOCKS: tl.constexpr, RUNNING: tl.constexpr, TARGET: tl.constexpr,
+    COUNTS: tl.constexpr, RUNNING: tl.constexpr, TARGET: tl.constexpr, BLOCK: tl.constexpr,
 ) -> None:
-    """Sum each BLOCK counts, saturating at `limit`; a negative count adds `negative`.
+    """Sum each COUNTS counts, saturating at `limit`; a negative count adds `negative`.
 
     With RUNNING, which needs a grid of one program, each sum includes those before it.
     """
-    lane, block = tl.arange(0, BLOCKS * BLOCK), tl.arange(0, BLOCKS)
+    SUMS: tl.constexpr = BLOCK // COUNTS
+    lane, block = tl.arange(0, BLOCK), tl.arange(0, SUMS)
     before = tl.zeros((), tl.int64)
-    first, last = own_tiles(tiles, RUNNING or TARGET == "ascend")
-    for tile in range(first, last):
-        start = tl.cast(tile, tl.int64) * (BLOCKS * BLOCK)
-        present = tl.minimum(n - start, BLOCKS * BLOCK).to(tl.int32)
-        counts = tl.load(counts_ptr + offset(start + lane, stride, 1), lane < present, 0).to(tl.int64)
+    first_tile, last_tile = own_tiles(tiles, RUNNING or TARGET.value.loops_over_tiles)
+    for tile in range(first_tile, last_tile):
+        start, length, mask = tile_axis(tl.cast(tile, tl.int64), n, BLOCK, 0, False)
+        counts = tl.load(counts_ptr + offset(start + lane, stride, 1), mask, 0).to(tl.int64)
         sums = tl.maximum(tl.minimum(counts, limit), (counts >> 63) & negative)
-        if BLOCK > 1:
-            sums = tl.minimum(tl.sum(tl.reshape(sums, (BLOCKS, BLOCK)), 1), limit)
+        if COUNTS > 1:
+            sums = tl.minimum(tl.sum(tl.reshape(sums, (SUMS, COUNTS)), 1), limit)
         if RUNNING:
             sums = tl.minimum(before + tl.cumsum(sums, 0), limit)
             before = tl.max(sums, 0)
-        tl.store(sums_ptr + start // BLOCK + block, sums, block < (present + (BLOCK - 1)) // BLOCK)
+        tl.store(sums_ptr + start // COUNTS + block, sums, block < (length + (COUNTS - 1)) // COUNTS)

@@ -7,7 +7,8 @@ Tensors arrive as int32 words, with HALVES words in an element; strides count el
 import triton
 import triton.language as tl
 
-from tilemove.triton_kernels.common.tiles import lanes, load_unfilled, offset
+from tilemove.triton_kernels.common.tiles import lanes, offset
+from tilemove.triton_kernels.common.words import load_unfilled
 
 
 @triton.jit

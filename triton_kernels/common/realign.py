@@ -3,9 +3,6 @@
 import triton
 import triton.language as tl
 
-# Shorter runs are mostly edges, and would load over a tenth of their bytes twice.
-SHORTEST_RUN = 192
-
 
 def most_runs(word: int) -> int:
     """The runs that a tile may hold before their edges crowd a thread's registers."""

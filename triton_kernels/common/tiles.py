@@ -1,26 +1,11 @@
-"""Device helpers that every kernel shares: tile numbers, axes, and signed loads and stores.
+"""Which tile is mine: from a program id to indices, masks and offsets.
 
-Three conventions run through the kernels. An argument that is `None` is compiled out: a `None` stride is 1,
-a `None` size is an absent axis. `BOX` selects the only form of access that Ascend bounds correctly, a scalar
-base plus lanes with `lane < count` masks. `WIDE` selects 64-bit offsets.
+A kernel numbers its tiles in a mixed radix, innermost axis first, and each helper takes one digit off the number.
+An argument that is `None` is compiled out. WIDE selects 64-bit offsets.
 """
-
-import inspect
 
 import triton
 import triton.language as tl
-
-# Only Triton-Ascend 3.2 has this keyword.
-CAN_SKIP_FILL = tl.constexpr("care_padding" in inspect.signature(tl.load).parameters)
-
-
-@triton.jit
-def as_index(value: tl.tensor, WIDE: tl.constexpr) -> tl.tensor:
-    if WIDE:
-        index = tl.cast(value, tl.int64)
-    else:
-        index = tl.cast(value, tl.int32)
-    return index
 
 
 @triton.jit
@@ -37,9 +22,34 @@ def own_tiles(tiles: tl.tensor, SEVERAL: tl.constexpr) -> tuple:
 
 
 @triton.jit
-def peel(number: tl.tensor, radix: tl.tensor) -> tuple:
-    """`divmod(number, radix)`; with no radix, the whole number is the remainder."""
-    if radix is None:
+def as_index(value: tl.tensor, WIDE: tl.constexpr) -> tl.tensor:
+    if WIDE:
+        index = tl.cast(value, tl.int64)
+    else:
+        index = tl.cast(value, tl.int32)
+    return index
+
+
+@triton.jit
+def multiple(value: tl.tensor, OF: tl.constexpr) -> tl.tensor:
+    """`value`, which the host found to be a multiple of the power of two OF, in a form that tells the compiler."""
+    if OF > 1:
+        value = (value & -OF) // OF * OF  # one instruction: the mask makes the division exact
+    return value
+
+
+@triton.jit
+def tiles_along(size: tl.tensor, BLOCK: tl.constexpr) -> tl.tensor:
+    """`cdiv` by a power of two, with no overflow."""
+    if BLOCK > 1:
+        size = ((size - 1) & -BLOCK) // BLOCK + 1
+    return size
+
+
+@triton.jit
+def peel(number: tl.tensor, radix: tl.tensor, LAST: tl.constexpr) -> tuple:
+    """`divmod(number, radix)`. The LAST digit needs no division."""
+    if LAST:
         rest, digit = number * 0, number
     else:
         rest = number // radix
@@ -61,44 +71,63 @@ def lanes(BLOCK: tl.constexpr, DIM: tl.constexpr) -> tl.tensor:
 
 
 @triton.jit
-def multiple(value: tl.tensor, OF: tl.constexpr) -> tl.tensor:
-    """`value`, which the host found to be a multiple of OF, in a form from which the compiler can see it."""
-    if OF > 1:
-        value = value // OF * OF
-    return value
+def indices(start: tl.tensor, BLOCK: tl.constexpr, DIM: tl.constexpr) -> tl.tensor:
+    """BLOCK indices from `start`. A single one stays a scalar, and so adds no dimension to the tile."""
+    if BLOCK > 1:
+        start += lanes(BLOCK, DIM)
+    return start
+
+
+@triton.jit
+def tile_axis(
+    number: tl.tensor, size: tl.tensor, BLOCK: tl.constexpr, DIM: tl.constexpr, EVEN: tl.constexpr
+) -> tuple:
+    """The start, length and box mask of tile `number` along an axis of `size`.
+
+    EVEN keeps the number of tiles but makes them equally long, so that cores which loop over them get equal work.
+    """
+    if EVEN and BLOCK > 1:
+        GRANULE: tl.constexpr = (BLOCK + 31) // 32  # keeps the starts aligned
+        step = tiles_along((size - 1) // tl.maximum(tiles_along(size, BLOCK), 1) + 1, GRANULE) * GRANULE
+        start = number * step
+        length = tl.maximum(tl.minimum(size - start, step), 0).to(tl.int32)
+    else:
+        start = number * BLOCK
+        length = tl.minimum(size - start, BLOCK).to(tl.int32)
+    if BLOCK > 1:
+        mask = lanes(BLOCK, DIM) < length
+    else:
+        mask = True
+    return start, length, mask
+
+
+@triton.jit
+def take_axis(
+    rest: tl.tensor, size: tl.tensor, BLOCK: tl.constexpr, DIM: tl.constexpr,
+    LAST: tl.constexpr, ALIGN: tl.constexpr, EVEN: tl.constexpr,
+) -> tuple:
+    """Take an axis off the tile number `rest`; gives what remains, then as `tile_axis`. ALIGN divides `size`."""
+    if size is None:
+        start, length, mask = rest * 0, 1, True
+    else:
+        size = multiple(size, ALIGN)
+        rest, number = peel(rest, tiles_along(size, BLOCK), LAST)
+        start, length, mask = tile_axis(number, size, BLOCK, DIM, EVEN)
+    return rest, start, length, mask
 
 
 @triton.jit
 def offset(index: tl.tensor, stride: tl.tensor, ALIGN: tl.constexpr) -> tl.tensor:
+    """`index * stride`, where ALIGN divides the stride. A UNIT_STRIDE is None, so that the compiler knows it."""
     if stride is not None:
         index = index * multiple(stride, ALIGN)
     return index
 
 
 @triton.jit
-def wrap(index: tl.tensor, size: tl.tensor, shift: tl.tensor) -> tuple:
-    """`(index - shift) % size` for a shift in [0, size], and whether it wrapped."""
-    wrapped = index < shift
-    return index - shift + wrapped.to(tl.int32) * size, wrapped.to(tl.int32)
-
-
-@triton.jit
-def outer_axis(
-    rest: tl.tensor, x_at: tl.tensor, y_at: tl.tensor, size: tl.tensor, x_stride: tl.tensor, y_stride: tl.tensor,
-    X_ALIGN: tl.constexpr, Y_ALIGN: tl.constexpr,
-) -> tuple:
-    """Take one axis outside the tile off the tile number `rest`, and add its offsets."""
-    if size is not None:
-        rest, index = peel(rest, size)
-        x_at += offset(index, x_stride, X_ALIGN)
-        y_at += offset(index, y_stride, Y_ALIGN)
-    return rest, x_at, y_at
-
-
-@triton.jit
-def further_axis(FURTHER: tl.constexpr, AXIS: tl.constexpr, WIDE: tl.constexpr) -> tuple:
-    """The (size, x stride, y stride, shift) of an axis that `pack_axes` compiled in."""
-    FIELDS: tl.constexpr = FURTHER >> (256 * AXIS)
+def packed_axis(MORE_AXES: tl.constexpr, AXIS: tl.constexpr, WIDE: tl.constexpr) -> tuple:
+    """The (size, x stride, y stride, shift) of one of the `MORE_AXES % 256` axes that `pack_axes` compiled in."""
+    FIELDS: tl.constexpr = MORE_AXES >> (8 + 256 * AXIS)
     return _field(FIELDS, WIDE), _field(FIELDS >> 64, WIDE), _field(FIELDS >> 128, WIDE), _field(FIELDS >> 192, WIDE)
 
 
@@ -109,55 +138,16 @@ def _field(FIELDS: tl.constexpr, WIDE: tl.constexpr) -> tl.tensor:
 
 @triton.jit
 def outer_offsets(
-    rest: tl.tensor, size: tl.tensor, x_stride: tl.tensor, y_stride: tl.tensor,
-    FURTHER: tl.constexpr, FURTHER_AXES: tl.constexpr, X_ALIGN: tl.constexpr, Y_ALIGN: tl.constexpr, WIDE: tl.constexpr,
+    rest: tl.tensor, outer_size: tl.tensor, x_outer_stride: tl.tensor, y_outer_stride: tl.tensor,
+    MORE_AXES: tl.constexpr, X_ALIGN: tl.constexpr, Y_ALIGN: tl.constexpr, WIDE: tl.constexpr,
 ) -> tuple:
-    """Take all the axes outside the tile off `rest`: the compiled-in ones, then the outermost."""
+    """Take the compiled-in axes and then the outermost off `rest`; gives what remains, and the offsets in x and y."""
     x_at, y_at = rest * 0, rest * 0
-    for axis in tl.static_range(FURTHER_AXES):
-        inner_size, inner_x, inner_y, _ = further_axis(FURTHER, axis, WIDE)
-        rest, x_at, y_at = outer_axis(rest, x_at, y_at, inner_size, inner_x, inner_y, X_ALIGN, Y_ALIGN)
-    return outer_axis(rest, x_at, y_at, size, x_stride, y_stride, X_ALIGN, Y_ALIGN)
-
-
-@triton.jit
-def signed(words: tl.tensor, at: tl.tensor, SIGN: tl.constexpr) -> tl.tensor:
-    """Apply a conjugate or negative view. Complex parts are separate words, the real ones at even offsets."""
-    if SIGN == "integer":
-        words = tl.zeros_like(words) - words
-    elif SIGN != "":
-        BITS: tl.constexpr = words.dtype.primitive_bitwidth
-        if SIGN == "both":
-            words ^= tl.full((), -(1 << (BITS - 1)), words.dtype)
-        else:
-            # Shifted to the top, the offset's parity is the bit to flip. Ascend cannot select 64-bit words.
-            words ^= (at + (1 if SIGN == "real" else 0)).to(words.dtype) << (BITS - 1)
-    return words
-
-
-@triton.jit
-def load_unfilled(pointers: tl.tensor, mask: tl.tensor, OTHER: tl.constexpr) -> tl.tensor:
-    """A load whose masked lanes may hold anything; where Triton takes no such hint, they hold OTHER.
-
-    Ascend fills a partial tile before it loads. On CANN 9 that waits for all earlier stores, so nothing overlaps.
-    """
-    if CAN_SKIP_FILL:
-        words = tl.load(pointers, mask, care_padding=False)
-    else:
-        words = tl.load(pointers, mask, OTHER)
-    return words
-
-
-@triton.jit
-def load(pointer: tl.tensor, at: tl.tensor, mask: tl.tensor, SIGN: tl.constexpr) -> tl.tensor:
-    return signed(load_unfilled(pointer + at, mask, None), at, SIGN)
-
-
-@triton.jit
-def store(pointer: tl.tensor, at: tl.tensor, words: tl.tensor, mask: tl.tensor, SIGN: tl.constexpr) -> None:
-    tl.store(pointer + at, signed(words, at, SIGN), mask)
-
-
-@triton.jit
-def store_zeros(pointer: tl.tensor, at: tl.tensor, mask: tl.tensor, SIGN: tl.constexpr) -> None:
-    store(pointer, at, tl.zeros(at.shape, pointer.dtype.element_ty), mask, SIGN)
+    for axis in tl.static_range(MORE_AXES % 256):
+        size, x_stride, y_stride, _ = packed_axis(MORE_AXES, axis, WIDE)
+        rest, index = peel(rest, size, False)
+        x_at, y_at = x_at + offset(index, x_stride, X_ALIGN), y_at + offset(index, y_stride, Y_ALIGN)
+    if outer_size is not None:
+        rest, outer = peel(rest, outer_size, False)
+        x_at, y_at = x_at + offset(outer, x_outer_stride, X_ALIGN), y_at + offset(outer, y_outer_stride, Y_ALIGN)
+    return rest, x_at, y_at

@@ -10,16 +10,17 @@ import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
-from unittest import mock
 
 import numpy
 from triton.backends import backends
 from triton.backends.compiler import GPUTarget
 
 from tilemove.launch._plan.layout import Layout, describe
-from tilemove.launch._runtime.backends import GRID_LIMITS, Backend
+from tilemove.launch._runtime.backends import Backend
 from tilemove.perf.inspection import offline
 from tilemove.perf.inspection.ascend import build
+from tilemove.perf.inspection.replacing import replaced
+from tilemove.triton_kernels.common.targets import ASCEND
 
 ARCH, CORES = "Ascend910B3", 40
 BULK, STRIDED, SCALAR = range(3)
@@ -47,7 +48,7 @@ class Run(NamedTuple):
 
 
 @contextlib.contextmanager
-def emulated(on_run: Callable[[Run], None]) -> Iterator[None]:
+def emulated(on_run: Callable[[Run], None], **fields: Any) -> Iterator[None]:
     """Take CPU tensors down the Ascend path."""
     if "ascend" not in backends or not all(map(shutil.which, build.TOOLS)):
         raise ValueError(
@@ -67,8 +68,8 @@ def emulated(on_run: Callable[[Run], None]) -> Iterator[None]:
     version = hashlib.sha256(Path(build.__file__).read_bytes()).hexdigest()[:8]
     driver = offline.Driver(GPUTarget("npu", f"{ARCH}-emulated-{version}", 0), lambda call: on_run(_execute(call)))
     with (
-        mock.patch.object(compiler, "add_stages", with_host_binary),
-        offline.installed(driver, Backend("ascend", f"{ARCH}, emulated", CORES)),
+        replaced(compiler, "add_stages", with_host_binary),
+        offline.installed(driver, Backend(f"{ARCH}, emulated", ASCEND, CORES, **fields)),
     ):
         yield
 
@@ -91,7 +92,7 @@ def _runtime() -> Any:
 
 def _execute(launched: offline.Launched) -> Run:
     """A tensor's bounds are its first and last element; arguments that start together share the larger bounds."""
-    if launched.programs > GRID_LIMITS["ascend"]:
+    if launched.programs > ASCEND.largest_grid:
         raise ValueError(f"a grid of {launched.programs} programs is more than Ascend launches")
     tensors = launched.tensors()
     spans: dict[int, int] = {}

@@ -16,12 +16,13 @@ import triton
 from triton.backends.nvidia.driver import CudaDriver, CudaLauncher
 from triton.runtime.cache import get_cache_manager
 
-from tilemove.launch._runtime.backends import GRID_LIMITS, Backend
+from tilemove.launch._runtime.backends import Backend
 from tilemove.perf.inspection import offline
 from tilemove.perf.inspection.gpu import executor
 from tilemove.perf.inspection.gpu.machine import Counts
 from tilemove.perf.inspection.gpu.memory import Fault
 from tilemove.perf.inspection.gpu.parser import parse
+from tilemove.triton_kernels.common.targets import GPU
 
 Receiver = ctypes.CFUNCTYPE(None, ctypes.POINTER(ctypes.c_uint), ctypes.POINTER(ctypes.c_void_p))
 # What the launchers use of `torch.cuda`.
@@ -34,7 +35,7 @@ def emulated(launches: list[Counts], execute: bool = True) -> contextlib.Abstrac
     """Take CPU tensors down the GPU path. Each launch joins `launches`; unless `execute`, none does anything."""
     # Winners are stored under the device's name, and those of launches that do nothing mean nothing.
     name = "sm_90, emulated" if execute else "sm_90, launches ignored"
-    return offline.installed(Driver(launches, execute), Backend("gpu", name, GRID_LIMITS["gpu"], api=ONE_DEVICE))
+    return offline.installed(Driver(launches, execute), Backend(name, GPU, api=ONE_DEVICE))
 
 
 @functools.cache

@@ -1,4 +1,7 @@
-"""Run a `@triton.jit` kernel in Triton's interpreter, with no TRITON_INTERPRET and no lasting change to Triton."""
+"""Run a `@triton.jit` kernel in Triton's interpreter, with no TRITON_INTERPRET.
+
+This patches Triton for the length of a launch, so only the commands and the tests use it, never a user's call.
+"""
 
 import contextlib
 import dataclasses
@@ -9,6 +12,10 @@ from typing import Any
 import numpy
 import triton.language as tl
 from triton.runtime import JITFunction, interpreter
+
+from tilemove.launch._runtime.backends import Backend
+from tilemove.perf.inspection.replacing import replaced
+from tilemove.triton_kernels.common.targets import INTERPRETER
 
 
 @functools.cache
@@ -37,7 +44,9 @@ def run(kernel: Any, grid: tuple[int], args: dict[str, Any]) -> None:
             # Outside debug mode the overflow checks are computed and thrown away.
             (builder, "options", dataclasses.replace(builder.options, sanitize_overflow=False)),
         ):
-            undo.callback(setattr, owner, name, getattr(owner, name))
-            setattr(owner, name, value)
+            undo.enter_context(replaced(owner, name, value))
         undo.callback(interpreter._patch_lang(tl.cdiv.fn).restore)  # for tl.sum and its like, which use tl.core
         _interpreted(kernel.fn)[grid](**args)
+
+
+BACKEND = Backend("Triton interpreter", INTERPRETER, interpret=run)

@@ -1,0 +1,96 @@
+"""A benchmark case. Each operator's file in `perf/ops` has a subclass, and its cases."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import torch
+
+from tilemove import launch
+
+SECTOR = 32
+
+Inputs = tuple[list[Any], dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Case:
+    """A call of launcher `op` on a tensor of `shape`, or its gradient if `backward`."""
+
+    op: ClassVar[str]
+    kernels: ClassVar[str]  # the file in triton_kernels whose CONFIGS it runs on
+    alias: ClassVar[str | None] = None
+    flaggems: ClassVar[str | None] = None  # the FlagGems function that stands behind `eager`
+    default_dtype: ClassVar[torch.dtype] = torch.float16
+    input_options: ClassVar[tuple[str, ...]] = ("column_major",)  # they describe the inputs, and are not passed
+    written: ClassVar[tuple[int, ...]] = ()  # the places of the arguments that it updates
+    most_launches: ClassVar[int] = 1
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: torch.dtype
+    options: dict[str, Any] = field(default_factory=dict)
+    aligned: bool | None = False  # whether every run starts and ends on 16 bytes, in input and output
+    demo: bool = False  # `tilemove demo` runs it
+    gradient: bool = False  # its gradient is a benchmark too
+    awkward: bool = False  # a path that no benchmark takes: it is checked, but not timed
+    backward: bool = False
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        return {name: value for name, value in self.options.items() if name not in self.input_options}
+
+    def unchecked(self) -> dict[str, Any]:
+        """Keywords that make a call on the CPU act as on a device, where it reads no tensor's values."""
+        return {}
+
+    def inputs(self, device: torch.device, filled: bool = True) -> Inputs:
+        """The launcher's arguments. Unless `filled`, the data is left unwritten and so takes up no memory."""
+        data = torch.empty(self.shape, dtype=self.dtype, device=device)
+        if filled:
+            fill_randomly(data)
+        return [data.mT if self.options.get("column_major") else data], self.keywords
+
+    def eager(self, *args: Any, **keywords: Any) -> Callable[..., Any]:
+        """The usual torch expression at its quickest, as a function of arguments like `args` alone."""
+        raise NotImplementedError
+
+    def shrunk(self, most_bytes: int) -> "Case":
+        """The same case, writing about `most_bytes`."""
+        scale = most_bytes / max(self.output_bytes(), 1)
+        return self.scaled(scale) if scale < 1 else self
+
+    def scaled(self, scale: float) -> "Case":
+        return dataclasses.replace(self, shape=(math.ceil(self.shape[0] * scale), *self.shape[1:]))
+
+    def validate(self) -> None:
+        """Have the launcher refuse bad arguments before any work starts."""
+        self._result_on_meta()
+
+    def _result_on_meta(self) -> Any:
+        args, keywords = self.inputs(torch.device("meta"), filled=False)
+        return getattr(launch, self.op)(*args, **keywords | self.unchecked())
+
+    def input_bytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    def output_bytes(self) -> int:
+        """What the forward call writes."""
+        return self._result_on_meta().numel() * self.dtype.itemsize
+
+    def traffic(self) -> int:
+        """The useful bytes: each needed input byte once, plus the output."""
+        return self.output_bytes() + (self.input_bytes() if self.backward else self.output_bytes())
+
+
+def fill_randomly(tensor: torch.Tensor) -> torch.Tensor:
+    """Small whole numbers, whose sums are exact in float32 in any order."""
+    if tensor.is_complex():
+        fill_randomly(torch.view_as_real(tensor))
+    elif tensor.dtype in (torch.float16, torch.bfloat16, torch.float32, torch.float64):
+        tensor.random_(-100, 100)
+    else:
+        tensor.view(-1).view(torch.uint8).random_(0, 2 if tensor.dtype == torch.bool else 100)
+    return tensor

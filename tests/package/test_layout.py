@@ -1,0 +1,46 @@
+"""The rules of the source tree."""
+
+import ast
+import graphlib
+from pathlib import Path
+
+from tests.samples import oracles
+from tilemove import launch
+from tilemove.perf import ops
+
+ROOT = Path(__file__).parents[2]
+LAYERS = ("triton_kernels", "launch", "perf")
+
+
+def imports():
+    """Each shipped module's imports, those inside functions too."""
+    files = {
+        ".".join(("tilemove", *path.relative_to(ROOT).with_suffix("").parts)).removesuffix(".__init__"): path
+        for layer in LAYERS for path in (ROOT / layer).rglob("*.py")
+    }
+    graph = {name: set() for name in files}
+    for name, path in files.items():
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import):
+                graph[name] |= {alias.name for alias in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                wholes = [f"{node.module}.{alias.name}" for alias in node.names]
+                graph[name] |= {whole if whole in files else node.module for whole in wholes}
+    return graph
+
+
+def test_imports_go_one_way_with_no_circle():
+    graph = imports()
+    graphlib.TopologicalSorter(graph).prepare()  # raises CycleError
+    for name, imported in graph.items():
+        layers = [LAYERS.index(other.split(".")[1]) for other in imported if other.startswith("tilemove.")]
+        assert max(layers, default=0) <= LAYERS.index(name.split(".")[1]), name
+
+
+def test_no_shipped_module_imports_unittest():
+    assert [name for name, imported in imports().items() if any(m.startswith("unittest") for m in imported)] == []
+
+
+def test_each_launcher_has_an_oracle_and_benchmark_cases():
+    launchers = {getattr(launch, name).__name__ for name in launch.__all__}
+    assert launchers == set(vars(oracles)) == set(ops.KINDS) == {case.op for case in ops.FORWARD if case.demo}

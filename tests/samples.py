@@ -1,0 +1,32 @@
+"""What each file in tests/operators gives the tests that all operators share. A file may leave any of it out."""
+
+import importlib
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from tilemove import launch
+
+FILES = [
+    importlib.import_module(f"tests.operators.{path.stem}")
+    for path in sorted(Path(__file__).with_name("operators").glob("test_*.py"))
+]
+
+
+def _merged(table):
+    return {name: entry for file in FILES for name, entry in getattr(file, table, {}).items()}
+
+
+# Each operator's contract in plain Python and torch indexing, under the operator's name.
+oracles = SimpleNamespace(**{name: vars(file)[name] for file in FILES for name in launch.__all__ if name in vars(file)})
+# (ours, oracle) for a [6, 6] tensor.
+CALLS = _merged("CALLS")
+# Functions of no arguments, for what those calls leave out of `opcheck`.
+OTHER_CALLS = _merged("OTHER_CALLS")
+# (ours, oracle, the input's shape, the axes on which a DTensor's shard must stay where it is).
+SHARDED = _merged("SHARDED")
+# Functions of a batch size, for counting compiled variants.
+BATCHED = _merged("BATCHED")
+
+each_call = pytest.mark.parametrize(("ours", "oracle"), CALLS.values(), ids=CALLS)

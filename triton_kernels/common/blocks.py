@@ -1,0 +1,73 @@
+"""Host arithmetic for block shapes, for the kernels' heuristics. It does not need Triton."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+Arguments = Mapping[str, Any]
+
+# Ascend's unified buffer pads each row of a tile, and each strided element, to this many bytes.
+BUFFER_BLOCK = 32
+# A GPU thread needs a register and an address for each access that is not vectorised.
+NARROW_LANES_PER_WARP = 32 * 16
+# Shorter runs are not worth realigning: they are mostly edges, and would load over a tenth of their bytes twice.
+SHORTEST_RUN = 192
+# A compiled-in axis is a size, two strides and a shift, of 64 bits each. The count of such axes comes first.
+COUNT_BITS, FIELD_BITS, AXIS_BITS = 8, 64, 256
+
+
+def word_bytes(pointer: Any) -> int:
+    """Of a tensor, or of one that `triton.reinterpret` gave another type."""
+    return pointer.dtype.itemsize if hasattr(pointer, "storage_offset") else pointer.dtype.primitive_bitwidth // 8
+
+
+def cdiv(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def power_of_two(n: int) -> int:
+    """The smallest power of two that is at least `n`."""
+    return 1 << max(n - 1, 0).bit_length()
+
+
+def snug_block(size: int, shortest: int) -> int:
+    """The longest power-of-two block, down to `shortest`, that pads an axis by at most an eighth."""
+    block = power_of_two(size)
+    while block > shortest and -size % block > size // 8:
+        block //= 2
+    return block
+
+
+def tile_shape(lanes: int, limits: Sequence[int], shared: Sequence[int] = (0,)) -> list[int]:
+    """Deal `lanes` out to axes, innermost first, up to `limits`; the `shared` axes grow first, and together."""
+    blocks = [1] * len(limits)
+    for group in (shared, *([axis] for axis in range(len(limits)))):
+        while math.prod(blocks) < lanes and (growing := [axis for axis in group if blocks[axis] < limits[axis]]):
+            blocks[min(growing, key=blocks.__getitem__)] *= 2
+    return blocks
+
+
+def register_lanes(args: Arguments, word: int, vectorised: bool) -> int:
+    """Words in a tile of TILE_BYTES, or fewer if threads must move them one by one."""
+    lanes = args["TILE_BYTES"] // word
+    if args["TARGET"].has_warps and not vectorised:
+        return min(lanes, args["num_warps"] * NARROW_LANES_PER_WARP)
+    return lanes
+
+
+def buffer_lanes(args: Arguments, word: int, row: int, contiguous: bool) -> int:
+    """Words in a tile of TILE_BYTES with rows of `row` words, once the buffer's padding is paid for."""
+    return args["TILE_BYTES"] // (max(word, BUFFER_BLOCK // power_of_two(row)) if contiguous else BUFFER_BLOCK)
+
+
+def pack_axes(axes: Sequence[Sequence[int]]) -> int:
+    """Axes for which a kernel has no arguments, as its one constant MORE_AXES: Triton-Ascend takes no tuples."""
+    fields = [field + (1 << FIELD_BITS - 1) for axis in axes for field in axis]
+    return len(axes) + sum(field << COUNT_BITS + FIELD_BITS * place for place, field in enumerate(fields))
+
+
+def outer_tiles(args: Arguments) -> int:
+    """The product of the sizes of MORE_AXES and of the outermost axis."""
+    count, axes = args["MORE_AXES"] % (1 << COUNT_BITS), args["MORE_AXES"] >> COUNT_BITS
+    sizes = [(axes >> AXIS_BITS * axis) % (1 << FIELD_BITS - 1) for axis in range(count)]
+    return math.prod(sizes) * (args["outer_size"] or 1)

@@ -1,0 +1,38 @@
+"""The kinds of device that the kernels are written for, and what each can do."""
+
+from dataclasses import dataclass
+
+# What a GPU thread moves in one instruction.
+VECTOR_BYTES = 16
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Target:
+    """A kernel's TARGET argument. Ask it for a capability; its name is only a label."""
+
+    name: str
+    largest_grid: int = (1 << 31) - 1
+    box_masks_only: bool = False  # a mask protects memory only as `lane < count` terms on a strided box
+    loops_over_tiles: bool = False  # one program for each core, not for each tile
+    vectorises: bool = True  # aligned words move VECTOR_BYTES at a time; otherwise a copy counts only bytes
+    pads_buffer: bool = False  # on chip, each row and each strided element takes whole blocks of 32 bytes
+    has_warps: bool = False
+    compiles: bool = True  # so each new block shape costs a variant
+    has_float64: bool = True
+    mixes_strides: bool = True  # one kernel may store both contiguous and strided int64 vectors
+
+    @property
+    def value(self) -> "Target":
+        """Kernels write `TARGET.value.has_warps`: Triton-Ascend must unwrap a constexpr; the interpreter has none."""
+        return self
+
+    def __repr__(self) -> str:
+        return self.name  # part of the names of compiled functions, and of the keys of stored results
+
+
+ASCEND = Target(
+    "ascend", largest_grid=65535, box_masks_only=True, loops_over_tiles=True, vectorises=False, pads_buffer=True,
+    has_float64=False, mixes_strides=False,
+)
+GPU = Target("gpu", has_warps=True)
+INTERPRETER = Target("interpreter", compiles=False)
