@@ -115,23 +115,49 @@ class _Lines(NamedTuple):
     skip: int  # 1 leaves the diagonal out
 
     def views(self, matrix: torch.Tensor) -> list[torch.Tensor]:
-        lines = (matrix if self.are_rows else matrix.mT).unbind(-2)
-        if self.growing:
-            return [line[..., :j + 1 - self.skip] for j, line in enumerate(lines)]
-        return [line[..., j + self.skip:] for j, line in enumerate(lines)]
+        *batch, line_stride, stride = (matrix if self.are_rows else matrix.mT).stride()
+        shape, origin = matrix.shape[:-2], int(matrix.storage_offset())
+        bounds = ((0, j + 1 - self.skip) if self.growing else (j + self.skip, self.n) for j in range(self.n))
+        return [  # three times as quick as indexing
+            matrix.as_strided((*shape, high - low), (*batch, stride), origin + j * line_stride + low * stride)
+            for j, (low, high) in enumerate(bounds)
+        ]
+
+
+def _pack_in_torch(matrix: torch.Tensor, lines: _Lines) -> torch.Tensor:
+    if matrix.stride(-2) < matrix.stride(-1):
+        matrix, lines = matrix.mT, lines._replace(are_rows=not lines.are_rows)
+    if lines.are_rows:
+        return torch.cat(lines.views(matrix), -1)
+    # Copying column by column would miss the cache on every element, so gather one matrix at a time.
+    places = torch.arange(lines.n**2, device=matrix.device).view(lines.n, lines.n)
+    return _gathered(matrix.flatten(-2), torch.cat(lines.views(places)))
+
+
+def _unpack_in_torch(packed: torch.Tensor, lines: _Lines, symmetric: bool) -> torch.Tensor:
+    if packed.ndim > 1 and (symmetric or not lines.are_rows):
+        places = _unpack_in_torch(torch.arange(1, packed.shape[-1] + 1, device=packed.device), lines, symmetric)
+        return _gathered(torch.nn.functional.pad(packed, (1, 0)), places.flatten()).unflatten(-1, places.shape)
+    matrix = packed.new_zeros(*packed.shape[:-1], lines.n, lines.n)
+    for side in (matrix, matrix.mT) if symmetric else (matrix,):
+        views = lines.views(side)
+        for view, line in zip(views, packed.split([view.shape[-1] for view in views], -1), strict=True):
+            view.copy_(line)
+    return matrix
+
+
+def _gathered(source: torch.Tensor, places: torch.Tensor) -> torch.Tensor:
+    return source.gather(-1, places.expand(*source.shape[:-1], -1))
 
 
 def _in_torch(source: torch.Tensor, mode: str, lines: _Lines) -> torch.Tensor:
+    if mode.startswith("unpack"):
+        return _unpack_in_torch(source, lines, mode == "unpack_symmetric")
+    packed = _pack_in_torch(source, lines)
     if mode == "pack_sum":
-        source = (source + source.mT).diagonal_scatter(source.diagonal(0, -2, -1), 0, -2, -1)
-    if mode.startswith("pack"):
-        return torch.cat(lines.views(source), -1)
-    matrix = source.new_zeros(*source.shape[:-1], lines.n, lines.n)
-    for side in (matrix, matrix.mT) if mode == "unpack_symmetric" else (matrix,):
-        views = lines.views(side)
-        for view, line in zip(views, source.split([view.shape[-1] for view in views], -1), strict=True):
-            view.copy_(line)
-    return matrix
+        on_diagonal = _pack_in_torch(torch.eye(lines.n, dtype=torch.bool, device=source.device), lines)
+        packed += _pack_in_torch(source.mT, lines).masked_fill_(on_diagonal, -0.0)  # adding -0.0 changes no bit
+    return packed
 
 
 @planner

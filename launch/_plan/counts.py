@@ -47,5 +47,7 @@ class BlockEnds:
 
 def source_rows(counts: torch.Tensor, rows: int) -> torch.Tensor:
     """In torch: each index as often as its count says, with negative counts as 0, cut short at `rows`."""
-    ends = counts.long().clamp(0, rows).cumsum(0).clamp_(max=rows)
-    return torch.repeat_interleave(ends.diff(prepend=ends.new_zeros(1)))
+    counts = counts.long().clamp(0, rows)
+    if counts.sum() > rows:
+        counts = counts.cumsum(0).clamp_(max=rows).diff(prepend=counts.new_zeros(1))
+    return torch.repeat_interleave(counts)
