@@ -34,6 +34,8 @@ STATE = ["tokens_ptr", "positions_ptr", "lengths_ptr", "slots_ptr"]
 
 def _block_rows(args: Arguments, rows: int, columns: int = 1) -> int:
     most = args["TILE_BYTES"] // 8 // columns
+    if args["TARGET"].pads_buffer and columns > 1 and args["tokens_stride"] is not None:
+        most //= 2  # each strided word takes a whole block of the buffer
     return most if args["TARGET"].compiles else min(most, power_of_two(max(rows, 2)))
 
 

@@ -143,6 +143,11 @@ def test_every_tiling(tiling, shape, options):
     check_step(fenced(values(**shape), MIXED), check=True, **options)
 
 
+@each_tiling(kernel)
+def test_strided_drafts_fit_every_tiling(tiling):
+    check_step(fenced(values(40, width=1, block_size=8, drafts=1, flat=False), layout="stepped"), 8, check=False)
+
+
 @each_target(kernel)
 @each_mode
 @pytest.mark.parametrize(("layout", "narrow", "block_size"), [
