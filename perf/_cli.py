@@ -200,7 +200,7 @@ def _inspect(options: argparse.Namespace) -> int:
     if options.json:
         print(json.dumps(reports, indent=1))
     else:
-        print(f"Read from code compiled for {options.target}; nothing ran on a device.\n")
+        print(f"Counted in code compiled for {options.target}, and times modelled; nothing ran on a device.\n")
         print(sweep_results.columns([list(reports[0]), *(list(report.values()) for report in reports)]))
     return 0
 

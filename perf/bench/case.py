@@ -9,8 +9,10 @@ from typing import Any, ClassVar
 import torch
 
 from tilemove import launch
+from tilemove.launch._runtime import backends
 
 SECTOR = 32
+SAMPLE_BYTES = 1 << 20
 
 Inputs = tuple[list[Any], dict[str, Any]]
 
@@ -83,6 +85,21 @@ class Case:
     def traffic(self) -> int:
         """The useful bytes: each needed input byte once, plus the output."""
         return self.output_bytes() + (self.input_bytes() if self.backward else self.output_bytes())
+
+    def sector_traffic(self) -> int:
+        """The useful bytes, with reads counted in the whole sectors that any kernel must touch."""
+        if self.written:
+            return self.traffic()
+        sample = self.shrunk(SAMPLE_BYTES)
+        (x, *others), keywords = sample.inputs(torch.device("cpu"), filled=False)
+        places = torch.arange(1, x.numel() + 1).as_strided(x.shape, x.stride())
+        with backends.forced(backends.TORCH):
+            sources = getattr(launch, self.op)(places, *others, **keywords | sample.unchecked()).flatten()
+        read = sources.nonzero() if self.backward else sources[sources > 0] - 1
+        sectors = len(torch.unique(read * self.dtype.itemsize // SECTOR))
+        written = sample.input_bytes() if self.backward else sample.output_bytes()
+        total = SECTOR * sectors + written + sum(other.nbytes for other in others)
+        return round(self.traffic() * total / max(sample.traffic(), 1))
 
 
 def fill_randomly(tensor: torch.Tensor) -> torch.Tensor:

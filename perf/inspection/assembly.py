@@ -44,13 +44,22 @@ def resources(compiled: Any) -> tuple[int, int]:
     if "amdgcn" in compiled.asm:
         text, patterns = compiled.asm["amdgcn"], (r"\.vgpr_count:\s+(\d+)", r"\.private_segment_fixed_size:\s+(\d+)")
     else:
-        with tempfile.NamedTemporaryFile(suffix=".cubin") as cubin:
-            cubin.write(compiled.asm["cubin"])
-            cubin.flush()
-            text = subprocess.check_output([triton.knobs.nvidia.cuobjdump.path, "-res-usage", cubin.name], text=True)
-        patterns = r"REG:(\d+)", r"STACK:(\d+)"
+        text, patterns = _dump(compiled.asm["cubin"], "-res-usage"), (r"REG:(\d+)", r"STACK:(\d+)")
     registers, spilled = (int(re.findall(pattern, text)[0]) for pattern in patterns)
     return registers, spilled
+
+
+def machine_instructions(compiled: Any) -> int:
+    """The length of the SASS that the PTX became."""
+    return len(re.findall(r"/\*[0-9a-f]{4,5}\*/ +(?!NOP)\S", _dump(compiled.asm["cubin"], "-sass")))
+
+
+@functools.lru_cache(maxsize=32)
+def _dump(cubin: bytes, option: str) -> str:
+    with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
+        file.write(cubin)
+        file.flush()
+        return subprocess.check_output([triton.knobs.nvidia.cuobjdump.path, option, file.name], text=True)
 
 
 def estimated_requests(compiled: Any, access: Access, bits: int, unit: int) -> int:
@@ -61,17 +70,21 @@ def estimated_requests(compiled: Any, access: Access, bits: int, unit: int) -> i
     layouts = _thread_layouts(compiled.asm["ttgir"])
     # Triton 3.6 places a call on its last line, not its first.
     layout = layouts[min(key for key in layouts if key >= (access.kind, access.lines) and key[1][0] == access.lines[0])]
-    requests = []
+    requests, copies = [], 1
     if layout:
+        if access.kind == "load":  # warps that lie past a small tile load it again
+            spread = zip(layout.warp_bits, access.mask.shape, strict=True)
+            copies = compiled.metadata.num_warps >> sum((moves & size - 1).bit_count() for moves, size in spread)
         together = list(layout.lane_bits)
         together[layout.vector_dim] |= max(bits // (8 * access.word), 1) - 1
         requests = [index & ~within for index, within in zip(access.mask.nonzero(), together, strict=True)]
     first = access.addresses[access.mask].astype(numpy.int64) // unit
-    return numpy.unique(numpy.stack([*requests, first]), axis=1).shape[1] * unit
+    return numpy.unique(numpy.stack([*requests, first]), axis=1).shape[1] * unit * copies
 
 
 class _ThreadLayout(NamedTuple):
     lane_bits: list[int]  # for each dimension of a tile, the bits of the index that the lane number sets
+    warp_bits: list[int]  # and the warp number
     vector_dim: int
 
 
@@ -98,6 +111,10 @@ def _thread_layout(text: str) -> _ThreadLayout:
     if "lane" in fields:  # a linear layout lists how far each bit of the lane and register numbers moves
         first_register = next(iter(fields["register"]), [1])
         lane_bits = [sum(moves) for moves in zip(*fields["lane"], strict=True)]
-        return _ThreadLayout(lane_bits, int(numpy.argmax(first_register)))
-    sizes = zip(fields["sizePerThread"], fields["threadsPerWarp"], strict=True)
-    return _ThreadLayout([size * (lanes - 1) for size, lanes in sizes], fields["order"][0])
+        warp_bits = [sum(moves) for moves in zip([0] * len(lane_bits), *fields["warp"], strict=True)]
+        return _ThreadLayout(lane_bits, warp_bits, int(numpy.argmax(first_register)))
+    sizes = list(zip(fields["sizePerThread"], fields["threadsPerWarp"], fields["warpsPerCTA"], strict=True))
+    return _ThreadLayout(
+        [size * (lanes - 1) for size, lanes, _ in sizes], [size * lanes * (warps - 1) for size, lanes, warps in sizes],
+        fields["order"][0],
+    )

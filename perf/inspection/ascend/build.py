@@ -1,6 +1,7 @@
 """Turn the Linalg that Triton-Ascend emits into a host library that calls runtime.c for its memory accesses."""
 
 import itertools
+import math
 import re
 import subprocess
 import tempfile
@@ -22,13 +23,20 @@ TO_LLVM = [
     "--reconcile-unrealized-casts",
 ]
 CUMSUM_CALL = r"(%\w+) = (?:func\.)?call @triton_cumsum\w*\((\S+), %\w+(?:, %false)?\).*-> (tensor<(\d+)x(i\d+)>)"
+GATHER_CALL = (
+    r"(%\w+) = (?:func\.)?call @triton_gather\w*\((\S+), (\S+), \S+\)"
+    r" : \((tensor<(\d+)x(\w+)>), (\S+), i32\) -> (\S+)"
+)
+# A fill stands for a scalar operand.
+VECTOR_OPERATION = r"\s*%\S+ = (arith\.(?!constant|bitcast)|linalg\.(?!fill)|tensor\.insert_slice|\S*call @triton_)"
+GATHERED, PLAIN = range(2)
 
 
 def kernel_library(linalg: str) -> bytes:
-    text = re.sub(CUMSUM_CALL, _cumsum_loop, linalg)
+    text = re.sub(GATHER_CALL, _gather_loop, re.sub(CUMSUM_CALL, _cumsum_loop, _count_lanes(linalg)))
     text = re.sub(r".*(func\.func private @triton_|annotation\.mark).*", "", text)
     text = re.sub(r"func\.func @\w+", "func.func @kernel", text)
-    if unknown := re.search(r".*(call @|atomic|hivm\.hir|hfusion\.|inttoptr).*", text, re.IGNORECASE):
+    if unknown := re.search(r".*(call @(?!rt_)|atomic|hivm\.hir|hfusion\.|inttoptr).*", text, re.IGNORECASE):
         raise NotImplementedError(f"not modelled on the CPU: {unknown[0].strip()}")
     text = _instrument(_tool(["mlir-opt-19", *TO_LOOPS], text))
     text = _tool(["mlir-opt-19", *TO_LLVM], text)
@@ -72,6 +80,46 @@ def _cumsum_loop(call: re.Match[str]) -> str:
       }}
       scf.yield %_done#0 : {tile}
     }}"""
+
+
+def _gather_loop(call: re.Match[str]) -> str:
+    """And gather, whose indices it does not check."""
+    value, source, indices, source_type, size, _, indices_type, tile = call.groups()
+    return f"""{value} = scf.execute_region -> {tile} {{
+      %_first = arith.constant 0 : index
+      %_step = arith.constant 1 : index
+      %_size = arith.constant {size} : index
+      %_lanes = tensor.dim {indices}, %_first : {indices_type}
+      %_empty = bufferization.alloc_tensor() : {tile}
+      %_done = scf.for %_i = %_first to %_lanes step %_step iter_args(%_out = %_empty) -> ({tile}) {{
+        %_word = tensor.extract {indices}[%_i] : {indices_type}
+        %_index = arith.index_cast %_word : i32 to index
+        func.call @rt_gather_index(%_index, %_size) : (index, index) -> ()
+        %_item = tensor.extract {source}[%_index] : {source_type}
+        %_next = tensor.insert %_item into %_out[%_i] : {tile}
+        scf.yield %_next : {tile}
+      }}
+      scf.yield %_done : {tile}
+    }}"""
+
+
+def _count_lanes(linalg: str) -> str:
+    """Put rt_vector before each operation on a tile."""
+    out = []
+    for number, line in enumerate(linalg.splitlines()):
+        tiles = re.findall(r"tensor<((?:\d+x)+)(\w+)>", line)
+        if tiles and re.match(VECTOR_OPERATION, line):
+            gathers = "@triton_gather" in line
+            lanes = max(math.prod(map(int, shape.split("x")[:-1])) for shape, _ in tiles[-1 if gathers else 0:])
+            out += [
+                f"%_kind{number} = arith.constant {GATHERED if gathers else PLAIN} : index",
+                f"%_count{number} = arith.constant {lanes} : index",
+                f"func.call @rt_vector(%_kind{number}, %_count{number}) : (index, index) -> ()",
+            ]
+        out.append(line)
+        if line.startswith("module"):
+            out += [f"func.func private @{name}(index, index)" for name in ("rt_vector", "rt_gather_index")]
+    return "\n".join(out)
 
 
 def _instrument(text: str) -> str:

@@ -17,7 +17,7 @@ from triton.backends.compiler import GPUTarget
 
 from tilemove.launch._plan.layout import Layout, describe
 from tilemove.launch._runtime.backends import Backend
-from tilemove.perf.inspection import offline
+from tilemove.perf.inspection import models, offline
 from tilemove.perf.inspection.ascend import build
 from tilemove.perf.inspection.replacing import replaced
 from tilemove.triton_kernels.common.targets import ASCEND
@@ -45,6 +45,7 @@ class Run(NamedTuple):
     launched: offline.Launched
     traffic: dict[str, Region]
     core_bytes: list[int]
+    work: list[models.CoreWork]
 
 
 @contextlib.contextmanager
@@ -108,13 +109,15 @@ def _execute(launched: offline.Launched) -> Run:
     for name, value in launched.args.items():
         if name not in launched.source.constants:
             words += memref(value.data_ptr()) if name in tensors else [value]
-    core_bytes = (ctypes.c_int64 * launched.programs)()
+    work = numpy.zeros((launched.programs, len(models.CoreWork._fields) + 1), numpy.int64)  # then the bytes moved
     with _one_launch:
         fault = _runtime()(
             _load(launched.compiled.kernel).kernel, (ctypes.c_int64 * len(words))(*words), ctypes.c_int64(len(words)),
-            regions, ctypes.c_int64(len(spans)), ctypes.c_int64(launched.programs), core_bytes,
+            regions, ctypes.c_int64(len(spans)), ctypes.c_int64(launched.programs),
+            ctypes.c_void_p(work.ctypes.data), ctypes.c_int64(models.ASCEND.least_burst),
         )
     if fault:
         raise MemoryFault(f"{launched.name}: {fault.decode()}")
     by_address = dict(zip(spans, regions, strict=True))
-    return Run(launched, {name: by_address[tensor.data_ptr()] for name, tensor in tensors.items()}, list(core_bytes))
+    traffic = {name: by_address[tensor.data_ptr()] for name, tensor in tensors.items()}
+    return Run(launched, traffic, work[:, -1].tolist(), [models.CoreWork(*row) for row in work[:, :-1].tolist()])

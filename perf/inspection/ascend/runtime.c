@@ -17,9 +17,16 @@ typedef struct {
     i64 copies[KINDS], moved[KINDS], short_rows;
 } Region;
 
+/* One program's work, for the cost model. The Python side mirrors this struct too. */
+typedef struct {
+    struct { i64 instructions, bytes; } copies[2]; /* loads, then stores */
+    i64 scalars, lanes[2], moved;
+} Work;
+
 static Region *tensors, tiles[MOST_TILES];
 static void *tile_sites[MOST_TILES];
-static i64 n_tensors, n_tiles, program, *program_bytes;
+static i64 n_tensors, n_tiles, program, least_burst;
+static Work *work;
 static jmp_buf abort_launch;
 static char message[200];
 
@@ -72,7 +79,25 @@ static void count(Region *r, int kind, i64 bytes, i64 row_bytes) {
     r->copies[kind]++;
     r->moved[kind] += bytes;
     if (kind == BULK && row_bytes < SHORT_ROW) r->short_rows += bytes;
-    program_bytes[program] += bytes;
+    work[program].moved += bytes;
+    work[program].scalars += kind == SCALAR;
+}
+
+/* The device library copies bursts along the longest outer axis in one instruction, unless they overlap or descend. */
+static void tally(Region *r, int store, i64 width, const i64 *sizes, const i64 *strides) {
+    if (!r || !r->writer) return;
+    int outer = strides[3] == 1 ? 3 : 4, longest = 0;
+    i64 run = outer == 3 ? sizes[3] : 1, bursts = sizes[0] * sizes[1] * sizes[2] * sizes[3] / run;
+    for (int axis = 1; axis < outer; axis++)
+        if (sizes[axis] >= sizes[longest]) longest = axis;
+    work[program].copies[store].instructions += strides[longest] < run ? bursts : bursts / sizes[longest];
+    work[program].copies[store].bytes += bursts * (run * width > least_burst ? run * width : least_burst);
+}
+
+void rt_vector(i64 kind, i64 lanes) { work[program].lanes[kind] += lanes; }
+
+void rt_gather_index(i64 index, i64 size) {
+    if (index < 0 || index >= size) FAULT("out-of-bounds gather: element %" PRId64 " of %" PRId64, index, size);
 }
 
 void rt_scalar(char *base, i64 element, i64 width, i64 write) {
@@ -103,6 +128,9 @@ void rt_copy(i64 width, i64 scalar, i64 n0, i64 n1, i64 n2, i64 n3,
     i64 bytes = n0 * n1 * n2 * n3 * width;
     count(from, scalar ? SCALAR : s3 == 1 ? BULK : STRIDED, bytes, n3 * width);
     count(to, scalar ? SCALAR : d3 == 1 ? BULK : STRIDED, bytes, n3 * width);
+    if (scalar) return;
+    tally(from, 0, width, (i64[]){n0, n1, n2, n3}, (i64[]){s0, s1, s2, s3});
+    tally(to, 1, width, (i64[]){n0, n1, n2, n3}, (i64[]){d0, d1, d2, d3});
 }
 
 /* Every parameter is an integer or a pointer, and Linux passes each in a 64-bit slot, so one call serves all. */
@@ -112,9 +140,9 @@ void rt_copy(i64 width, i64 scalar, i64 n0, i64 n1, i64 n2, i64 n3,
 
 /* Run the programs one after another. Returns NULL, or the first fault. */
 const char *launch(void (*kernel)(i64, ...), i64 *arguments, i64 n_arguments, Region *regions, i64 n_regions,
-                   i64 programs, i64 *bytes_out) {
+                   i64 programs, Work *work_out, i64 burst) {
     static i64 a[MOST_ARGUMENTS];
-    tensors = regions, n_tensors = n_regions, program_bytes = bytes_out;
+    tensors = regions, n_tensors = n_regions, work = work_out, least_burst = burst;
     while (n_tiles) free(tiles[--n_tiles].base);
     if (setjmp(abort_launch)) return message;
     if (n_arguments + 6 > MOST_ARGUMENTS) FAULT("too many arguments");
