@@ -1,7 +1,7 @@
 """`trttp` and `tpttr`."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -23,10 +23,11 @@ from tilemove.launch._plan.layout import (
 )
 from tilemove.launch._plan.result import Plan, Result
 from tilemove.launch._runtime.backends import TORCH, Backend, for_device, planner
+from tilemove.launch._runtime.gather_trial import can_pick
 from tilemove.launch._runtime.launch import Launch, size_bucket
 from tilemove.launch._torch.registry import Operator, register_linear
 from tilemove.launch._torch.routing import dispatch, is_plain
-from tilemove.triton_kernels.common.blocks import SHORTEST_RUN
+from tilemove.triton_kernels.common.blocks import SHORTEST_RUN, reciprocal
 
 # The longest side whose index products fit int32.
 NARROW_SIDE = 32000
@@ -175,40 +176,63 @@ def _plan(description: Description, mode: str, uplo: str, order: str, diagonal: 
     number = float_name(source.dtype, backend.target) if mode == "pack_sum" else ""
     if backend is TORCH:
         return result.computed_by(lambda source: _in_torch(source, mode, lines), numeric=bool(number))
-    move = _launch(backend, matrix, packed, lines, mode, number, size_bucket(result.layout.nbytes))
-    return result.written_by(move if packing else lambda packed, matrix: move(matrix, packed))
+    return result.written_by(_launch(backend, matrix, packed, lines, mode, number, size_bucket(result.layout.nbytes)))
 
 
 def _launch(
     backend: Backend, matrix: Layout, packed: Layout, lines: _Lines, mode: str, number: str, bucket: int
-) -> Launch:
+) -> Callable[..., None]:
+    """A function of the source and the result."""
+    from tilemove.triton_kernels.common.small_triangles import LONGEST_SIDE, small_triangles
+    from tilemove.triton_kernels.common.transposed_triangles import transposed_triangles
     from tilemove.triton_kernels.triangle import triangle
 
+    target, n, packing = backend.target, lines.n, mode.startswith("pack")
     word = base_word(matrix, packed, numeric=bool(number))
     parts = matrix.dtype.itemsize // word
-    line_stride, position_stride = (stride * parts for stride in matrix.strides[-2:][:: 1 if lines.are_rows else -1])
-    packed_stride = packed.strides[-1] * parts
+    strides = [stride * parts for stride in matrix.strides[-2:][:: 1 if lines.are_rows else -1]]
+    (line_stride, position_stride), packed_stride = strides, packed.strides[-1] * parts
     # The parts of an element are one more batch axis. The longest axis goes into the tile.
     batch = word_axes(map(Axis, matrix.shape[:-2], matrix.strides, packed.strides), parts)
     batch.sort(key=lambda axis: axis.size)
-    align = 1
-    if backend.target.vectorises and 1 in (line_stride, position_stride):
-        align = vector_words(word, matrix.phase, lines.n, line_stride * position_stride, *(axis.x for axis in batch))
-    layout = "strided"
-    if position_stride == packed_stride == 1 and mode in ("pack", "unpack"):
-        realignable = lines.n * word >= 4 * SHORTEST_RUN and not matrix.sign and not packed.sign
-        layout = "misaligned" if realignable else "short runs"
-    args = {
-        "n": lines.n, "line_stride": stride_argument(line_stride), "position_stride": stride_argument(position_stride),
-        "packed_stride": stride_argument(packed_stride),
-        **axis_arguments(batch[-1] if batch else None, "batch", "matrix_batch_stride", "packed_batch_stride"),
-        **outer_arguments(batch[:-1], "matrix", "packed"),
-        "MODE": mode, "GROWING": lines.growing, "SKIP": lines.skip, "FLOAT": number, "ALIGN": align,
-        "MATRIX_SIGN": matrix.sign, "PACKED_SIGN": packed.sign,
-        "WIDE": lines.n > NARROW_SIDE or needs_wide_offsets(word, matrix, packed),
-        "size_bucket": bucket, "LAYOUT": layout,
+    args: dict[str, Any] = {
+        "n": n, "MODE": mode, "GROWING": lines.growing, "SKIP": lines.skip, "FLOAT": number,
+        "WIDE": n > NARROW_SIDE or needs_wide_offsets(word, matrix, packed), "size_bucket": bucket,
     }
-    return Launch(backend, triangle, (word, word), args)
+    line_args = {"line_stride": stride_argument(line_stride), "position_stride": stride_argument(position_stride)}
+    runs = position_stride == packed_stride == 1 and mode in ("pack", "unpack")
+    plain = packed_stride == 1 and not matrix.sign and not packed.sign
+
+    def picks() -> bool:
+        """Where lines are runs on both sides, a box of them is quicker than picking."""
+        return plain and target.box_masks_only and not runs and word <= 4 and can_pick(backend, matrix.device, bucket)
+
+    matrix_reach = (n - 1) * sum(strides) + 1
+    dense = matrix_reach <= 2 * n * n if packing else sorted(strides) == [1, n]
+    if 2 < n <= LONGEST_SIDE and batch and dense and (picks() or (plain and target.has_warps)):
+        entries, reach = (packed.shape[-1], matrix_reach) if packing else (n * n, packed.shape[-1])
+        batch = batch if packing else [axis._replace(x=axis.y, y=axis.x) for axis in batch]
+        args |= {"per_side": reciprocal(n), "entries": entries, "reach": reach, **line_args}
+        return Launch(backend, small_triangles, (word, word), args | _batch_arguments(batch, "source", "target"))
+
+    args |= _batch_arguments(batch, "matrix", "packed")
+    if n > LONGEST_SIDE and word > 1 and min(strides) == 1 and picks():
+        move = Launch(backend, transposed_triangles, (word, word), args | {"row_stride": max(strides)})
+    else:
+        align, realignable = 1, plain and n * word >= 4 * SHORTEST_RUN
+        if target.vectorises and 1 in strides:
+            align = vector_words(word, matrix.phase, n, line_stride * position_stride, *(axis.x for axis in batch))
+        move = Launch(backend, triangle, (word, word), args | line_args | {
+            "packed_stride": stride_argument(packed_stride), "ALIGN": align,
+            "MATRIX_SIGN": matrix.sign, "PACKED_SIGN": packed.sign,
+            "LAYOUT": "strided" if not runs else "misaligned" if realignable else "short runs",
+        })
+    return move if packing else lambda packed, matrix: move(matrix, packed)
+
+
+def _batch_arguments(batch: Sequence[Axis], x: str, y: str) -> dict[str, Any]:
+    in_tile = axis_arguments(batch[-1] if batch else None, "batch", f"{x}_batch_stride", f"{y}_batch_stride")
+    return in_tile | outer_arguments(batch[:-1], x, y)
 
 
 def _unpack_gradient(grad: torch.Tensor, shape: Sequence[int], *options: Any) -> torch.Tensor:

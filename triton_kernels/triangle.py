@@ -1,8 +1,4 @@
-"""The kernel of `trttp` and `tpttr`.
-
-A *line* is a row or column of the triangle that lies in one piece in packed storage; a *position* counts along
-it. Lines either grow (line j holds positions 0..j) or shrink (j..n-1). A *strip* is the lines of one tile.
-"""
+"""The kernel of `trttp` and `tpttr`. Small triangles, and transposing ones on Ascend, have forms in `common/`."""
 
 import triton
 import triton.language as tl
@@ -10,13 +6,12 @@ import triton.language as tl
 from tilemove.triton_kernels.common.blocks import (
     Arguments,
     buffer_lanes,
-    cdiv,
-    outer_tiles,
     power_of_two,
     register_lanes,
     tile_shape,
     word_bytes,
 )
+from tilemove.triton_kernels.common.lines import count_slots, count_tiles, held, packed_origin, place_tile
 from tilemove.triton_kernels.common.realign import move_runs
 from tilemove.triton_kernels.common.sums import narrow, widen
 from tilemove.triton_kernels.common.targets import ASCEND, GPU, INTERPRETER
@@ -27,10 +22,8 @@ from tilemove.triton_kernels.common.tiles import (
     offset,
     outer_offsets,
     own_tiles,
-    peel,
     take_axis,
     tile_axis,
-    tiles_along,
 )
 from tilemove.triton_kernels.common.tuning import Config, autotune, together, unspecialised
 from tilemove.triton_kernels.common.words import load, signed, store, store_zeros
@@ -68,74 +61,6 @@ def _block_shape(args: Arguments) -> tuple[int, int, int]:
     return positions, lines, matrices if target.compiles else min(matrices, power_of_two(args["batch"] or 1))
 
 
-def _count_slots(args: Arguments) -> int:
-    n, positions, lines = args["n"], args["BLOCK_POSITIONS"], args["BLOCK_LINES"]
-    if n <= lines:
-        return cdiv(n, positions)
-    if args["MODE"] == "unpack":
-        return 2 * cdiv(n, positions)
-    return cdiv((cdiv(n, lines) + 1) * lines, positions) + (lines != positions)
-
-
-def _count_tiles(args: Arguments) -> int:
-    pairs = cdiv(args["n"], 2 * args["BLOCK_LINES"])
-    return args["slots"] * pairs * cdiv(args["batch"] or 1, args["BLOCK_MATRICES"]) * outer_tiles(args)
-
-
-@triton.jit
-def _held(line: tl.tensor, n: tl.tensor, GROWING: tl.constexpr, SKIP: tl.constexpr) -> tuple:
-    """The range of positions that a line holds; SKIP leaves the diagonal out."""
-    if GROWING:
-        low, high = 0, line + (1 - SKIP)
-    else:
-        low, high = line + SKIP, n
-    return low, high
-
-
-@triton.jit
-def _packed_origin(line: tl.tensor, n: tl.tensor, GROWING: tl.constexpr, SKIP: tl.constexpr) -> tl.tensor:
-    """The packed index at which position 0 of a line is, or would be."""
-    if GROWING:
-        origin = line * (line + (1 - 2 * SKIP)) >> 1
-    else:
-        origin = (line * (n - line + n - (1 + 2 * SKIP)) >> 1) - SKIP
-    return origin
-
-
-@triton.jit
-def _strip_range(
-    strip: tl.tensor, n: tl.tensor, LINES: tl.constexpr, GROWING: tl.constexpr, WHOLE: tl.constexpr
-) -> tuple:
-    low, high = strip * 0, strip * 0 + n
-    if not WHOLE:
-        if GROWING:
-            high = tl.minimum((strip + 1) * LINES, n)
-        else:
-            low = strip * LINES
-    return low, high
-
-
-@triton.jit
-def _place_tile(
-    rest: tl.tensor, n: tl.tensor, slots: tl.tensor,
-    POSITIONS: tl.constexpr, LINES: tl.constexpr, GROWING: tl.constexpr, WHOLE: tl.constexpr,
-) -> tuple:
-    """Take the triangle off the tile number; gives the rest, the strip, the first position, and if the tile exists.
-
-    The k-th strip from each end form a pair. All pairs are equally wide, so `slots` tiles cover any of them:
-    the work is even, and a tile number is decoded with no square root.
-    """
-    rest, slot = peel(rest, slots, False)
-    rest, near = peel(rest, tiles_along(n, 2 * LINES), False)
-    near_low, near_high = _strip_range(near, n, LINES, GROWING, WHOLE)
-    near_slots = tiles_along(near_high - near_low, POSITIONS)
-    is_near = slot < near_slots
-    strip = tl.where(is_near, near, tiles_along(n, LINES) - 1 - near)
-    low, high = _strip_range(strip, n, LINES, GROWING, WHOLE)
-    first = low + tl.where(is_near, slot, slot - near_slots) * POSITIONS
-    return rest, strip, first, (first < high) & (is_near | (strip != near))
-
-
 @triton.jit
 def _positions(
     first: tl.tensor, low: tl.tensor, high: tl.tensor, rows: tl.tensor, POSITIONS: tl.constexpr, BOX: tl.constexpr
@@ -161,12 +86,12 @@ def _move(
     POSITIONS: tl.constexpr, BOX: tl.constexpr, INTERIOR: tl.constexpr,
 ) -> None:
     """Move one tile of the triangle. An INTERIOR one needs no mask along its lines, so it vectorises."""
-    low, high = _held(line, n, GROWING, SKIP)
+    low, high = held(line, n, GROWING, SKIP)
     if INTERIOR:
         position, mask = indices(first, POSITIONS, 0), rows
     else:
         position, mask = _positions(first, low, high, rows, POSITIONS, BOX)
-    origin = _packed_origin(line, n, GROWING, SKIP)
+    origin = packed_origin(line, n, GROWING, SKIP)
     in_packed = packed_at + offset(origin + position, packed_stride, 1)
     in_matrix = matrix_at + offset(line, line_stride, ALIGN) + offset(position, position_stride, ALIGN)
     in_mirror = matrix_at + offset(line, position_stride, ALIGN) + offset(position, line_stride, ALIGN)
@@ -188,7 +113,7 @@ def _move(
         store(matrix_ptr, in_matrix, words, mask, MATRIX_SIGN)
         if MODE == "unpack_symmetric":
             if not INTERIOR:
-                low, high = _held(line, n, GROWING, 1)
+                low, high = held(line, n, GROWING, 1)
                 position, mask = _positions(first, low, high, rows, POSITIONS, BOX)
                 if BOX and SKIP == 0:  # a box cannot drop its first lane, so load again without the diagonal
                     words = load(packed_ptr, packed_at + offset(origin + position, packed_stride, 1), mask, PACKED_SIGN)
@@ -202,10 +127,10 @@ def _move_realigned(
     MODE: tl.constexpr, GROWING: tl.constexpr, SKIP: tl.constexpr, ROWS: tl.constexpr, POSITIONS: tl.constexpr,
 ) -> None:
     """Move one tile as runs, where lines are contiguous on both sides."""
-    low, high = _held(line, n, GROWING, SKIP)
+    low, high = held(line, n, GROWING, SKIP)
     start = tl.maximum(first, low)
     count = tl.where(rows, tl.minimum(first + POSITIONS, high) - start, 0).to(tl.int32)
-    in_matrix, in_packed = matrix_lines + start, packed + (_packed_origin(line, n, GROWING, SKIP) + start)
+    in_matrix, in_packed = matrix_lines + start, packed + (packed_origin(line, n, GROWING, SKIP) + start)
     if MODE == "pack":
         move_runs(in_matrix, in_packed, count, ROWS, POSITIONS)
     else:
@@ -215,7 +140,7 @@ def _move_realigned(
 @triton.jit
 def _zero_range(line: tl.tensor, n: tl.tensor, MODE: tl.constexpr, GROWING: tl.constexpr, SKIP: tl.constexpr) -> tuple:
     """The positions of a line that nothing is unpacked to: the other triangle or, if that is mirrored, the diagonal."""
-    held_low, held_high = _held(line, n, GROWING, SKIP)
+    held_low, held_high = held(line, n, GROWING, SKIP)
     if MODE == "unpack_symmetric":
         low, high = line, line + 1
     elif GROWING:
@@ -228,8 +153,8 @@ def _zero_range(line: tl.tensor, n: tl.tensor, MODE: tl.constexpr, GROWING: tl.c
 @autotune(CONFIGS, key=["MODE", "LAYOUT"])
 @triton.heuristics({
     **together(("BLOCK_POSITIONS", "BLOCK_LINES", "BLOCK_MATRICES"), _block_shape),
-    "slots": _count_slots,
-    "tiles": _count_tiles,
+    "slots": count_slots,
+    "tiles": count_tiles,
 })
 @unspecialised
 def triangle(
@@ -255,7 +180,7 @@ def triangle(
     side = multiple(n, ALIGN)
     first_tile, last_tile = own_tiles(tiles, LOOPS)
     for tile in range(first_tile, last_tile):
-        rest, strip, first, exists = _place_tile(
+        rest, strip, first, exists = place_tile(
             as_index(tile, WIDE), side, slots, BLOCK_POSITIONS, BLOCK_LINES, GROWING, WHOLE
         )
         if exists:

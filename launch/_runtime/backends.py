@@ -33,6 +33,10 @@ class Backend:
     interpret: Callable[[Any, tuple[int], dict[str, Any]], None] | None = None  # (kernel, grid, arguments)
     tunes: bool = True
     prefers: str | None = None  # the label of a config to use, where it suits, in place of the default
+    picks: bool | None = None  # whether the forms that gather are used; None leaves that to a trial on the device
+
+    def may_tune(self) -> bool:
+        return self.tunes and not self.interpret and os.environ.get("TILEMOVE_AUTOTUNE") != "0"
 
     def entered(self) -> contextlib.AbstractContextManager[Any]:
         """Triton launches on the current device, and on that device's current stream."""

@@ -45,7 +45,7 @@ def run(
         if isinstance(kernel, Autotuner):
             configs = suitable(kernel.configs, args)
             label = backend.prefers
-            if _may_tune(backend, args) and len(configs) > 1:
+            if args["size_bucket"] and len(configs) > 1 and backend.may_tune():
                 key = _tuning_key(backend, kernel, args, configs)
                 label = winners.recall(key)
                 if not any(config.label == label for config in configs):
@@ -87,11 +87,6 @@ def grid_of(backend: Backend, args: dict[str, Any]) -> tuple[int]:
     if tiles > most:
         raise ValueError(f"this layout needs {tiles} tiles, but one launch takes at most {most}; split the call")
     return (tiles,)
-
-
-def _may_tune(backend: Backend, args: dict[str, Any]) -> bool:
-    allowed = backend.tunes and not backend.interpret and os.environ.get("TILEMOVE_AUTOTUNE") != "0"
-    return allowed and args["size_bucket"] > 0
 
 
 def _tuning_key(backend: Backend, tuner: Any, args: dict[str, Any], configs: list[Config]) -> str:

@@ -30,6 +30,12 @@ def power_of_two(n: int) -> int:
     return 1 << max(n - 1, 0).bit_length()
 
 
+def reciprocal(divisor: int) -> int:
+    """A multiplier and, in the low five bits, a shift, with which `picking.quotient` divides exactly."""
+    shift = 15 + (divisor - 1).bit_length()
+    return cdiv(1 << shift, divisor) << 5 | shift
+
+
 def snug_block(size: int, shortest: int) -> int:
     """The longest power-of-two block, down to `shortest`, that pads an axis by at most an eighth."""
     block = power_of_two(size)

@@ -16,6 +16,7 @@ class Target:
     loops_over_tiles: bool = False  # one program for each core, not for each tile
     vectorises: bool = True  # aligned words move VECTOR_BYTES at a time; otherwise a copy counts only bytes
     pads_buffer: bool = False  # on chip, each row and each strided element takes whole blocks of 32 bytes
+    gathers_floats: bool = False  # `tl.gather` takes no wider integers than int8, and nothing of 64 bits
     has_warps: bool = False
     compiles: bool = True  # so each new block shape costs a variant
     has_float64: bool = True
@@ -32,7 +33,7 @@ class Target:
 
 ASCEND = Target(
     "ascend", largest_grid=65535, box_masks_only=True, loops_over_tiles=True, vectorises=False, pads_buffer=True,
-    has_float64=False, mixes_strides=False,
+    gathers_floats=True, has_float64=False, mixes_strides=False,
 )
 GPU = Target("gpu", has_warps=True)
 INTERPRETER = Target("interpreter", compiles=False)

@@ -1,0 +1,54 @@
+"""Whether a device's gather keeps every bit. Ascend's takes words as floats, which no emulator can vouch for."""
+
+import functools
+import json
+import os
+import shutil
+import warnings
+
+import torch
+
+from tilemove.launch._runtime.backends import Backend
+from tilemove.launch._runtime.launch import Launch
+
+BLOCK = 2048
+
+
+def can_pick(backend: Backend, device: torch.device, size_bucket: int) -> bool:
+    """The stored verdict. With none, the trial runs if a call of this size may tune, and otherwise the answer is no."""
+    if backend.picks is not None or not backend.target.gathers_floats:
+        return backend.picks is not False
+    from tilemove.launch._runtime import winners
+
+    key = json.dumps(["gather", backend.name, *_compilers()])
+    if winners.recall(key) is None and size_bucket and backend.may_tune() and not backend.capturing():
+        winners.remember(key, "exact" if _keeps_every_bit(backend, device) else "inexact")
+    return winners.recall(key) == "exact"
+
+
+@functools.cache
+def _compilers() -> list[str | float]:
+    import triton
+
+    cann = shutil.which("bishengir-compile")
+    return [triton.__version__, *([os.path.realpath(cann), os.path.getmtime(cann)] if cann else [])]
+
+
+def _keeps_every_bit(backend: Backend, device: torch.device) -> bool:
+    from tilemove.triton_kernels.common.picking import reverse_by_picking
+
+    # Every 8-bit and 16-bit pattern; and every float32 sign and exponent, with low bits that make NaNs and subnormals.
+    halves = torch.arange(1 << 16, dtype=torch.int32, device="cpu")
+    for words in (halves.to(torch.int8), halves.to(torch.int16), halves << 16 | (halves * 40503 + 1) & 0xFFFF):
+        x, args = words.to(device), {"BLOCK": BLOCK, "tiles": len(words) // BLOCK}
+        y = torch.empty_like(x)
+        try:
+            Launch(backend, reverse_by_picking, [words.itemsize] * 2, args)(x, y)
+        except Exception as error:  # each release of the compiler has its own kinds of error
+            if isinstance(error, torch.OutOfMemoryError):
+                raise
+            warnings.warn(f"{backend.name} cannot gather ({type(error).__name__}): some calls are slower", stacklevel=2)
+            return False
+        if not torch.equal(y.cpu().view(-1, BLOCK), words.view(-1, BLOCK).flip(1)):
+            return False
+    return True
