@@ -16,7 +16,7 @@ from tilemove.triton_kernels.common.blocks import (
     tile_shape,
     word_bytes,
 )
-from tilemove.triton_kernels.common.counts import block_start, clamped, count_at, find_block
+from tilemove.triton_kernels.common.counts import block_start, clamped, count_at, find_block, rank
 from tilemove.triton_kernels.common.targets import ASCEND, GPU, INTERPRETER, VECTOR_BYTES, Target
 from tilemove.triton_kernels.common.tiles import (
     along,
@@ -42,8 +42,6 @@ CONFIGS = [
 ]
 # Rows up to this many bytes are loaded once and repeated on chip.
 STAGED_ROW = 128
-# Shares of the output where programs loop: a multiple of 40 and of 48, Ascend's core counts.
-LOOPED_SHARES = 240
 # Tiles that a program writes, at most, after one search; small outputs keep enough programs to fill a GPU.
 TILES_PER_SHARE, FEWEST_SHARES = 4, 512
 
@@ -52,7 +50,7 @@ def counts_per_block(target: Target, row_bytes: int) -> int:
     """Enough counts that a block usually fills a tile, few enough that reading them costs little."""
     if not target.compiles:
         return 1024
-    return 256 if target.has_warps and row_bytes <= 16 else 64
+    return 256 if row_bytes <= 16 else 64
 
 
 def _block_shape(args: Arguments) -> list[int]:
@@ -80,7 +78,7 @@ def _column_tiles(args: Arguments) -> int:
 def _count_shares(args: Arguments) -> int:
     target, rows = args["TARGET"], args["rows"]
     if target.loops_over_tiles:
-        return min(rows, LOOPED_SHARES)
+        return min(rows, args["cores"])
     row_tiles = cdiv(rows, args["BLOCK_ROWS"])
     shares = cdiv(row_tiles, TILES_PER_SHARE)
     if not target.has_warps:
@@ -101,22 +99,11 @@ def _rows(
 
 
 @triton.jit
-def _rank(ends: tl.tensor, places: tl.tensor, COUNTS: tl.constexpr) -> tl.tensor:
-    """For each place, how many of the sorted `ends` are not past it: a binary search on chip."""
-    rank = tl.zeros_like(places)
-    for level in tl.static_range(1, 11):
-        if COUNTS >> level > 0:
-            probe = rank + (COUNTS >> level)
-            rank = tl.where(tl.gather(ends, probe - 1, 0) <= places, probe, rank)
-    return rank
-
-
-@triton.jit
 def _repeat_as_boxes(
     feeds_ptr: tl.tensor, counts_ptr: tl.tensor, ends_ptr: tl.tensor, out_ptr: tl.tensor,
     n: tl.tensor, rows: tl.tensor, counts_stride: tl.tensor, feeds_row_stride: tl.tensor, out_row_stride: tl.tensor,
     row: tl.tensor, stop: tl.tensor, feeds_at: tl.tensor, out_at: tl.tensor, columns: tl.tensor,
-    COUNTS: tl.constexpr, FEEDS_SIGN: tl.constexpr, OUT_SIGN: tl.constexpr, WIDE: tl.constexpr,
+    COUNTS: tl.constexpr, FEEDS_SIGN: tl.constexpr, OUT_SIGN: tl.constexpr, WIDE: tl.constexpr, TARGET: tl.constexpr,
     ROWS: tl.constexpr, DIM: tl.constexpr,
 ) -> tl.tensor:
     """Write from `row` until `stop` or the last copy, and return the row reached.
@@ -125,8 +112,8 @@ def _repeat_as_boxes(
     Ascend's compiler double-buffers nothing inside a `while`.
     """
     blocks = (tl.cast(n, tl.int64) + (COUNTS - 1)) // COUNTS
-    first_block = find_block(ends_ptr, tl.zeros((), tl.int64), blocks, row, rows, 0)
-    last_block = find_block(ends_ptr, first_block, blocks, stop - 1, rows, 0)
+    first_block = find_block(ends_ptr, tl.zeros((), tl.int64), blocks, row, rows, 0, TARGET)
+    last_block = find_block(ends_ptr, first_block, blocks, stop - 1, rows, 0, TARGET)
     for block in range(first_block, last_block + 1):
         end = block_start(ends_ptr, tl.cast(block, tl.int64), rows)
         first_feed = tl.cast(block, tl.int64) * COUNTS
@@ -153,13 +140,13 @@ def _repeat_by_search(
     feeds_ptr: tl.tensor, counts_ptr: tl.tensor, ends_ptr: tl.tensor, out_ptr: tl.tensor,
     n: tl.tensor, rows: tl.tensor, counts_stride: tl.tensor, feeds_row_stride: tl.tensor, out_row_stride: tl.tensor,
     row: tl.tensor, stop: tl.tensor, feeds_at: tl.tensor, out_at: tl.tensor, columns: tl.tensor,
-    COUNTS: tl.constexpr, FEEDS_SIGN: tl.constexpr, OUT_SIGN: tl.constexpr, WIDE: tl.constexpr,
+    COUNTS: tl.constexpr, FEEDS_SIGN: tl.constexpr, OUT_SIGN: tl.constexpr, WIDE: tl.constexpr, TARGET: tl.constexpr,
     ROWS: tl.constexpr, DIM: tl.constexpr, WIDTH: tl.constexpr, ALIGN: tl.constexpr, STAGED: tl.constexpr,
 ) -> tl.tensor:
     """As `_repeat_as_boxes`, but each row of a tile searches a block of counts for its feed."""
     block, blocks = tl.zeros((), tl.int64), (tl.cast(n, tl.int64) + (COUNTS - 1)) // COUNTS
     while (row < stop) & (block < blocks):
-        block = find_block(ends_ptr, block, blocks, row, rows, 0)
+        block = find_block(ends_ptr, block, blocks, row, rows, 0, TARGET)
         feed = block * COUNTS
         index = feed + tl.arange(0, COUNTS)
         counts = clamped(tl.load(counts_ptr + offset(index, counts_stride, 1), index < n, 0), rows)
@@ -172,7 +159,7 @@ def _repeat_by_search(
             staged = tl.reshape(load(feeds_ptr, at, columns & along(used, DIM), FEEDS_SIGN), (COUNTS * WIDTH,))
         for done in range(0, (end - row).to(tl.int32), ROWS):
             to, mask = _rows(row + done, end, out_row_stride, out_at, columns, ROWS, DIM, ALIGN, WIDE)
-            source = _rank(ends, done + tl.arange(0, ROWS), COUNTS)
+            source = rank(ends, done, (end - row - 1).to(tl.int32), ROWS, COUNTS, TARGET)
             if STAGED:
                 if WIDTH > 1:  # a broadcast would make every lane of a row repeat the search
                     place = tl.arange(0, ROWS * WIDTH)
@@ -203,7 +190,7 @@ def feeds_repeat(
     size1: tl.tensor, feeds_stride1: tl.tensor, out_stride1: tl.tensor,
     outer_size: tl.tensor, feeds_outer_stride: tl.tensor, out_outer_stride: tl.tensor, MORE_AXES: tl.constexpr,
     COUNTS: tl.constexpr, ALIGN: tl.constexpr, FEEDS_SIGN: tl.constexpr, OUT_SIGN: tl.constexpr, WIDE: tl.constexpr,
-    TARGET: tl.constexpr, size_bucket: tl.tensor, LAYOUT: tl.constexpr, TILE_BYTES: tl.constexpr,
+    TARGET: tl.constexpr, cores: tl.tensor, size_bucket: tl.tensor, LAYOUT: tl.constexpr, TILE_BYTES: tl.constexpr,
     BLOCK0: tl.constexpr, BLOCK1: tl.constexpr, BLOCK_ROWS: tl.constexpr, STAGED: tl.constexpr,
     shares: tl.tensor, share_rows: tl.tensor, tiles: tl.tensor,
 ) -> None:
@@ -234,12 +221,12 @@ def feeds_repeat(
         if TARGET.value.box_masks_only:
             row = _repeat_as_boxes(
                 feeds_ptr, counts_ptr, ends_ptr, out_ptr, n, rows, counts_stride, feeds_row_stride, out_row_stride,
-                row, stop, feeds_at, out_at, columns, COUNTS, FEEDS_SIGN, OUT_SIGN, WIDE, BLOCK_ROWS, ROW_DIM,
+                row, stop, feeds_at, out_at, columns, COUNTS, FEEDS_SIGN, OUT_SIGN, WIDE, TARGET, BLOCK_ROWS, ROW_DIM,
             )
         else:
             row = _repeat_by_search(
                 feeds_ptr, counts_ptr, ends_ptr, out_ptr, n, rows, counts_stride, feeds_row_stride, out_row_stride,
-                row, stop, feeds_at, out_at, columns, COUNTS, FEEDS_SIGN, OUT_SIGN, WIDE, BLOCK_ROWS, ROW_DIM,
+                row, stop, feeds_at, out_at, columns, COUNTS, FEEDS_SIGN, OUT_SIGN, WIDE, TARGET, BLOCK_ROWS, ROW_DIM,
                 BLOCK0 * BLOCK1, ALIGN, STAGED,
             )
         for padding in range(row, stop, BLOCK_ROWS):

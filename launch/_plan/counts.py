@@ -27,8 +27,6 @@ class BlockEnds:
                 "negative": LARGEST_COUNT if strict else 0,
                 "tiles": cdiv(n, lanes), "COUNTS": size, "RUNNING": running, "BLOCK": lanes,
             }
-            if backend.target.has_warps:
-                args["num_warps"] = 16
             return Launch(backend, block_sums, (word, 8), args, serial=running)
 
         n = counts.shape[0]

@@ -53,6 +53,11 @@ class Layout(NamedTuple):
         return (last + 1) * self.dtype.itemsize if self.numel else 0
 
     @property
+    def is_contiguous(self) -> bool:
+        wanted = Layout.fresh(self.shape, self).strides
+        return all(size == 1 or a == b for size, a, b in zip(self.shape, self.strides, wanted, strict=True))
+
+    @property
     def sign(self) -> str:
         """Which parts of an element the view negates."""
         if self.conjugate:

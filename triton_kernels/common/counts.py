@@ -3,11 +3,13 @@
 import triton
 import triton.language as tl
 
+from tilemove.triton_kernels.common.picking import below, pick
 from tilemove.triton_kernels.common.targets import ASCEND, GPU, INTERPRETER
 from tilemove.triton_kernels.common.tiles import offset, own_tiles, tile_axis
 from tilemove.triton_kernels.common.tuning import unspecialised
+from tilemove.triton_kernels.common.words import load_unfilled
 
-TILE_COUNTS = {ASCEND: 1024, GPU: 4096, INTERPRETER: 16384}
+TILE_COUNTS = {ASCEND: 1024, GPU: 1024, INTERPRETER: 16384}
 
 
 @triton.jit
@@ -30,18 +32,87 @@ def block_start(ends_ptr: tl.tensor, block: tl.tensor, limit: tl.tensor) -> tl.t
 
 
 @triton.jit
-def find_block(
-    ends_ptr: tl.tensor, low: tl.tensor, blocks: tl.tensor, place: tl.tensor, limit: tl.tensor, EXTRA: tl.constexpr
+def load_counts(
+    counts_ptr: tl.tensor, stride: tl.tensor, first: tl.tensor, present: tl.tensor, limit: tl.tensor,
+    COUNTS: tl.constexpr,
 ) -> tl.tensor:
-    """The first block from `low` on that ends after `place`, or the last; each block is EXTRA places longer."""
+    """A block of clamped counts, of which those past the `present` ones are 0."""
+    lane, present = tl.arange(0, COUNTS), present.to(tl.int32)
+    counts = load_unfilled(counts_ptr + offset(first + lane, stride, 1), lane < present, None)
+    return clamped(counts, limit) & below(lane, present).to(tl.int64)
+
+
+@triton.jit
+def find_block(
+    ends_ptr: tl.tensor, low: tl.tensor, blocks: tl.tensor, place: tl.tensor, limit: tl.tensor,
+    EXTRA: tl.constexpr, TARGET: tl.constexpr,
+) -> tl.tensor:
+    """The first block from `low` on that ends after `place`, or the last; each block is EXTRA places longer.
+
+    A caller that walks forward usually wants one of the next blocks, so those are tried first.
+    """
     if ends_ptr is not None:
         high = low * 0 + (blocks - 1)
-        probe = low  # a caller that walks forward usually wants the next block
-        while low < high:
-            after = tl.minimum(tl.load(ends_ptr + probe), limit) + (probe + 1) * EXTRA > place
-            low, high = tl.where(after, low, probe + 1), tl.where(after, probe, high)
-            probe = (low + high) >> 1
+        if TARGET.value.has_warps:  # a warp tries 32 blocks in the time of one
+            step = tl.where(low > 0, 1, (high + 31) >> 5)
+            while low < high:
+                probes = low + tl.arange(0, 32) * step
+                ends = tl.minimum(tl.load(ends_ptr + probes, probes < high), limit) + (probes + 1) * EXTRA
+                before = tl.sum(((probes < high) & (ends <= place)).to(tl.int32), 0)
+                high = tl.where(before < 32, tl.minimum(high, low + before * step), high)
+                low = tl.where(before > 0, low + (before - 1) * step + 1, low)
+                step = (high - low + 31) >> 5
+        else:
+            probe = low
+            while low < high:
+                after = tl.minimum(tl.load(ends_ptr + probe), limit) + (probe + 1) * EXTRA > place
+                low, high = tl.where(after, low, probe + 1), tl.where(after, probe, high)
+                probe = (low + high) >> 1
     return low
+
+
+@triton.jit
+def _halve(ends: tl.tensor, places: tl.tensor, found: tl.tensor, step: tl.tensor, TARGET: tl.constexpr) -> tl.tensor:
+    """One step of a binary search: skip `step` more `ends` wherever the last of them is not past the place."""
+    if TARGET.value.box_masks_only:
+        probed = pick(ends, tl.minimum(found + (step - 1), ends.numel - 1), TARGET)
+        found += below(probed, places + 1) & step
+    else:
+        found = tl.where(pick(ends, found + (step - 1), TARGET) <= places, found + step, found)
+    return found
+
+
+@triton.jit
+def _search(ends: tl.tensor, places: tl.tensor, COUNTS: tl.constexpr, TARGET: tl.constexpr) -> tl.tensor:
+    found = tl.zeros_like(places)
+    for level in tl.static_range(1, 11):
+        if COUNTS >> level > 0:
+            found = _halve(ends, places, found, COUNTS >> level, TARGET)
+    return found
+
+
+@triton.jit
+def rank(
+    ends: tl.tensor, first: tl.tensor, last: tl.tensor, ROWS: tl.constexpr, COUNTS: tl.constexpr, TARGET: tl.constexpr
+) -> tl.tensor:
+    """For ROWS places from `first`, how many of the COUNTS sorted `ends` are not past each. One is past `last`."""
+    places = first + tl.arange(0, ROWS)
+    if ROWS >= 256 and TARGET.value.box_masks_only:
+        # Search for every eighth place. Those between then need only as many steps as the widest gap does.
+        places, group = tl.minimum(places, last), tl.arange(0, ROWS // 8)
+        coarse = _search(ends, tl.minimum(first + 8 * group + 7, last), COUNTS, TARGET)
+        start = tl.sum(below(ends, first + 1) & 1, 0)
+        before = pick(coarse, tl.maximum(group - 1, 0), TARGET)
+        before += below(group, 1) & (start - before)
+        widest, steps = tl.max(coarse - before, 0), 0
+        for bit in tl.static_range(10):
+            steps += (widest >> bit > 0).to(tl.int32)
+        found = tl.reshape(tl.broadcast_to(before[:, None], (ROWS // 8, 8)), (ROWS,))
+        for done in range(steps):
+            found = _halve(ends, places, found, 1 << (steps - 1 - done), TARGET)
+    else:
+        found = _search(ends, places, COUNTS, TARGET)
+    return found
 
 
 @unspecialised
