@@ -24,13 +24,14 @@ from tilemove.launch._plan.layout import (
 from tilemove.launch._plan.result import Plan, Result
 from tilemove.launch._runtime.backends import TORCH, Backend, for_device, planner
 from tilemove.launch._runtime.gather_trial import can_pick
-from tilemove.launch._runtime.launch import Launch, size_bucket
+from tilemove.launch._runtime.launch import Launch
 from tilemove.launch._torch.registry import Operator, register_linear
 from tilemove.launch._torch.routing import dispatch, is_plain
 from tilemove.triton_kernels.common.blocks import SHORTEST_RUN, reciprocal
 
 # The longest side whose index products fit int32.
 NARROW_SIDE = 32000
+UPLOS, ORDERS = ("U", "L", "u", "l"), ("column", "row")
 
 
 def trttp(
@@ -48,7 +49,7 @@ def trttp(
     dense_out(out)
     options = _options(uplo, order, diagonal)
     if is_plain(a, out):
-        return _run(a, "pack", *options, out)
+        return _plan(describe(a), "pack", options, None if out is None else describe(out))(out, a)
     return dispatch(TRTTP, a, *options, out=out)
 
 
@@ -65,13 +66,14 @@ def tpttr(
     dense_out(out)
     options, symmetric = _options(uplo, order, diagonal), flag("symmetric", symmetric)
     if is_plain(ap, out):
-        return _run(ap, _unpacking(symmetric), *options, out)
+        return _plan(describe(ap), _unpacking(symmetric), options, None if out is None else describe(out))(out, ap)
     return dispatch(TPTTR, ap, *options, symmetric, out=out)
 
 
 def _options(uplo: Any, order: Any, diagonal: Any) -> tuple[str, str, bool]:
-    uplo, order = choice("uplo", uplo, ("U", "L", "u", "l")), choice("order", order, ("column", "row"))
-    return uplo, order, flag("diagonal", diagonal)
+    if type(uplo) is type(order) is str and type(diagonal) is bool and uplo in UPLOS and order in ORDERS:
+        return uplo, order, diagonal
+    return choice("uplo", uplo, UPLOS), choice("order", order, ORDERS), flag("diagonal", diagonal)
 
 
 def _unpacking(symmetric: bool) -> str:
@@ -101,10 +103,8 @@ def _matrix_shape(ap: Any, uplo: str, order: str, diagonal: bool, symmetric: boo
     return *ap.shape[:-1], n, n
 
 
-def _run(
-    source: torch.Tensor, mode: str, uplo: str, order: str, diagonal: bool, out: torch.Tensor | None = None
-) -> torch.Tensor:
-    return _plan(describe(source), mode, uplo, order, diagonal, None if out is None else describe(out))(out, source)
+def _run(source: torch.Tensor, mode: str, *options: Any) -> torch.Tensor:
+    return _plan(describe(source), mode, options, None)(None, source)
 
 
 class _Lines(NamedTuple):
@@ -162,8 +162,8 @@ def _in_torch(source: torch.Tensor, mode: str, lines: _Lines) -> torch.Tensor:
 
 
 @planner
-def _plan(description: Description, mode: str, uplo: str, order: str, diagonal: bool, out: Description | None) -> Plan:
-    packing = mode.startswith("pack")
+def _plan(description: Description, mode: str, options: tuple[str, str, bool], out: Description | None) -> Plan:
+    (uplo, order, diagonal), packing = options, mode.startswith("pack")
     name = "a" if packing else "ap"
     source = Layout.of(name, description)
     result = Result((_packed_shape if packing else _matrix_shape)(source, uplo, order, diagonal), out, {name: source})
@@ -176,7 +176,8 @@ def _plan(description: Description, mode: str, uplo: str, order: str, diagonal: 
     number = float_name(source.dtype, backend.target) if mode == "pack_sum" else ""
     if backend is TORCH:
         return result.computed_by(lambda source: _in_torch(source, mode, lines), numeric=bool(number))
-    return result.written_by(_launch(backend, matrix, packed, lines, mode, number, size_bucket(result.layout.nbytes)))
+    bucket = backend.size_bucket(result.layout.nbytes)
+    return result.written_by(_launch(backend, matrix, packed, lines, mode, number, bucket))
 
 
 def _launch(
@@ -213,20 +214,22 @@ def _launch(
         entries, reach = (packed.shape[-1], matrix_reach) if packing else (n * n, packed.shape[-1])
         batch = batch if packing else [axis._replace(x=axis.y, y=axis.x) for axis in batch]
         args |= {"per_side": reciprocal(n), "entries": entries, "reach": reach, **line_args}
-        return Launch(backend, small_triangles, (word, word), args | _batch_arguments(batch, "source", "target"))
+        args |= _batch_arguments(batch, "source", "target")
+        return Launch(backend, small_triangles, (word, word), args).caller()
 
     args |= _batch_arguments(batch, "matrix", "packed")
     if n > LONGEST_SIDE and word > 1 and min(strides) == 1 and picks():
-        move = Launch(backend, transposed_triangles, (word, word), args | {"row_stride": max(strides)})
+        launch = Launch(backend, transposed_triangles, (word, word), args | {"row_stride": max(strides)})
     else:
         align, realignable = 1, plain and n * word >= 4 * SHORTEST_RUN
         if target.vectorises and 1 in strides:
             align = vector_words(word, matrix.phase, n, line_stride * position_stride, *(axis.x for axis in batch))
-        move = Launch(backend, triangle, (word, word), args | line_args | {
+        launch = Launch(backend, triangle, (word, word), args | line_args | {
             "packed_stride": stride_argument(packed_stride), "ALIGN": align,
             "MATRIX_SIGN": matrix.sign, "PACKED_SIGN": packed.sign,
             "LAYOUT": "strided" if not runs else "misaligned" if realignable else "short runs",
         })
+    move = launch.caller()
     return move if packing else lambda packed, matrix: move(matrix, packed)
 
 

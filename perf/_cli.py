@@ -206,12 +206,14 @@ def _inspect(options: argparse.Namespace) -> int:
 
 
 def _overhead_command(options: argparse.Namespace) -> int:
-    """measure the launchers' own host time"""
-    rows: list[list[Any]] = [["operator", "case", "host µs", "x torch.empty_like"]]
-    for case in _selected(options, ops.FORWARD):
-        microseconds, ratio = overhead.measure(case)
-        rows.append([case.op, case.name, f"{microseconds:.1f}", f"{ratio:.1f}"])
-    print(f"Tensors on {backends.default_device()}; the kernel launch is left out.\n\n{sweep_results.columns(rows)}")
+    """measure the host time of a call, beside a bare Triton launch"""
+    rows: list[list[Any]] = [["operator", "case", "host µs", "x a bare launch", "µs, new arguments", "x a bare launch"]]
+    cases = _selected(options, ops.FORWARD)
+    with overhead.launching() as name:
+        for case in cases:
+            cells = [cell for us, ratio in overhead.measure(case) for cell in (f"{us:.1f}", f"{ratio:.2f}")]
+            rows.append([case.op, case.name, *cells, "-", "-"][:len(rows[0])])
+    print(f"Launching on {name}.\n\n{sweep_results.columns(rows)}")
     return 0
 
 

@@ -1,9 +1,9 @@
 """Tensors of random bits in awkward layouts, fenced outputs, and forced configs."""
 
 import contextlib
+import dataclasses
 import functools
 import math
-from unittest import mock
 
 import pytest
 import torch
@@ -12,7 +12,6 @@ from tilemove.launch._runtime import backends, installation
 from tilemove.perf.bench.device_checks import preferring
 from tilemove.perf.inspection import interpreting
 from tilemove.perf.inspection.trace import watching
-from tilemove.triton_kernels import feeds_repeat
 from tilemove.triton_kernels.common.targets import ASCEND, GPU, INTERPRETER
 from tilemove.triton_kernels.common.tuning import Config
 
@@ -28,6 +27,9 @@ ASCEND_TRITON = installation.has_ascend_backend()
 # Stands among a kernel's configs for the operator's torch form.
 TORCH_FORM = Config(backends.TORCH.target, 0)
 TORCH_FORM.label = "torch"
+# With no config forced, small calls get plans of their own. This Ascend has also not passed the trial of its gather.
+UNFORCED = [Config(GPU, 0), Config(ASCEND, 0)]
+UNFORCED[0].label, UNFORCED[1].label = "gpu-unforced", "ascend-unforced"
 
 # Runs a test on this host's kernels and on the torch forms.
 on_both_paths = pytest.mark.both_paths
@@ -56,22 +58,30 @@ def runnable(configs):
     return [config for config in configs if config.target is ASCEND or not ASCEND_TRITON]
 
 
+def paths(module):
+    """Every way in which a kernel's calls can run, short of the torch form."""
+    return runnable([*module.CONFIGS, *UNFORCED])
+
+
 def on_tilings(configs):
     return pytest.mark.parametrize("tiling", configs, indirect=True, ids=lambda config: config.label)
 
 
 def each_tiling(module):
-    return on_tilings([*runnable(module.CONFIGS), TORCH_FORM])
+    return on_tilings([*paths(module), TORCH_FORM])
 
 
 def each_target(module):
     """Each target's default config, and the torch form."""
     defaults = {config.target.name: config for config in [TORCH_FORM, *reversed(runnable(module.CONFIGS))]}
+    if ASCEND_TRITON:
+        defaults[UNFORCED[1].label] = UNFORCED[1]
     return pytest.mark.parametrize("tiling", defaults.values(), indirect=True, ids=list(defaults))
 
 
 def last_realigning(module):
-    return on_tilings([c for c in runnable(module.CONFIGS) if c.kwargs["REALIGN"] or c.target is ASCEND][-1:])
+    configs = [c for c in module.CONFIGS if (c.target is ASCEND if ASCEND_TRITON else c.kwargs["REALIGN"])]
+    return on_tilings(configs[-1:])
 
 
 each_word = pytest.mark.parametrize("dtype", [torch.uint8, torch.int16, torch.int32, torch.int64], ids=str)
@@ -88,9 +98,10 @@ def forced_tiling(config):
         backend = backends.for_device(HOME)
         if backend.target is not config.target:
             backend = interpreter(config.target)
-            # Ascend's shares are chosen for 40 or 48 cores, and each costs the interpreter a search.
-            stack.enter_context(mock.patch.object(feeds_repeat, "LOOPED_SHARES", 2 * backend.cores))
-        with backends.forced(backends.TORCH) if config is TORCH_FORM else preferring(config.label, backend):
+        label = None if any(config is other for other in UNFORCED) else config.label
+        if config.target is ASCEND:
+            backend = dataclasses.replace(backend, picks=label is not None)
+        with backends.forced(backends.TORCH) if config is TORCH_FORM else preferring(label, backend):
             yield
 
 

@@ -38,7 +38,15 @@ def integer(name: str, value: Any) -> int:
 
 def integers(name: str, values: Any) -> tuple[int, ...]:
     """One integer, or a sequence of them."""
-    if not isinstance(values, (tuple, list)):
+    if type(values) is int:
+        return (values,)
+    if type(values) is tuple or type(values) is list:
+        for value in values:
+            if type(value) is not int:
+                break
+        else:
+            return tuple(values)
+    else:
         is_array = isinstance(values, (torch.Tensor, numpy.ndarray)) and values.ndim > 0
         if not is_array and (not isinstance(values, Sequence) or isinstance(values, (str, bytes))):
             return (integer(name, values),)
@@ -46,15 +54,19 @@ def integers(name: str, values: Any) -> tuple[int, ...]:
 
 
 def flag(name: str, value: Any) -> bool:
-    if not isinstance(value, (bool, numpy.bool_)):
+    if value is True or value is False:
+        return value
+    if not isinstance(value, numpy.bool_):
         raise TypeError(f"{name} must be True or False, got {value!r}")
     return bool(value)
 
 
 def check_mode(check: Any) -> bool | None:
-    if check is not None and not isinstance(check, (bool, numpy.bool_)):
+    if check is None or check is True or check is False:
+        return check
+    if not isinstance(check, numpy.bool_):
         raise TypeError(f"check must be None, True or False, got {check!r}")
-    return None if check is None else bool(check)
+    return bool(check)
 
 
 def choice(name: str, value: Any, allowed: tuple[str, ...]) -> str:

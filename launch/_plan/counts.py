@@ -1,5 +1,7 @@
 """Running sums of repeat counts on the device, one for each block of counts."""
 
+from collections.abc import Callable
+
 import torch
 
 from tilemove.launch._plan.layout import Layout, stride_argument
@@ -21,13 +23,13 @@ class BlockEnds:
 
         lanes = TILE_COUNTS[backend.target]
 
-        def sums(word: int, n: int, stride: int, size: int, running: bool) -> Launch:
+        def sums(word: int, n: int, stride: int, size: int, running: bool) -> Callable[..., None]:
             args = {
                 "stride": stride_argument(stride), "n": n, "limit": LARGEST_COUNT,
                 "negative": LARGEST_COUNT if strict else 0,
                 "tiles": cdiv(n, lanes), "COUNTS": size, "RUNNING": running, "BLOCK": lanes,
             }
-            return Launch(backend, block_sums, (word, 8), args, serial=running)
+            return Launch(backend, block_sums, (word, 8), args, serial=running).caller()
 
         n = counts.shape[0]
         self.blocks = cdiv(n, block)

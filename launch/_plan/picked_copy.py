@@ -17,7 +17,7 @@ from tilemove.launch._plan.layout import (
 )
 from tilemove.launch._runtime.backends import Backend
 from tilemove.launch._runtime.gather_trial import can_pick
-from tilemove.launch._runtime.launch import Launch, size_bucket
+from tilemove.launch._runtime.launch import Launch
 from tilemove.triton_kernels.common.blocks import BUFFER_BLOCK, reciprocal
 from tilemove.triton_kernels.common.targets import Target
 
@@ -34,7 +34,7 @@ def plan_picked_copy(
     """As `plan_copy`, but None where that is as quick. With `zero_gaps`, it may zero the words that y steps over."""
     if x.sign or y.sign or not backend.target.compiles:
         return None
-    bucket = size_bucket(math.prod(axis.size for axis in axes) * y.dtype.itemsize)
+    bucket = backend.size_bucket(math.prod(axis.size for axis in axes) * y.dtype.itemsize)
     for axis in axes:  # write y in ascending order
         if axis.y < 0:
             x_offset, y_offset = x_offset + (axis.size - 1) * axis.x, y_offset + (axis.size - 1) * axis.y

@@ -17,9 +17,9 @@ from tilemove.launch._plan.layout import (
     widened,
     word_axes,
 )
-from tilemove.launch._runtime.launch import size_bucket
+from tilemove.launch._runtime.backends import Backend
 from tilemove.triton_kernels.common.blocks import SHORTEST_RUN
-from tilemove.triton_kernels.common.targets import VECTOR_BYTES, Target
+from tilemove.triton_kernels.common.targets import VECTOR_BYTES
 
 # A tile spans three axes, and the kernels number their arguments for four.
 TILE_AXES, NUMBERED_AXES = 3, 4
@@ -39,11 +39,12 @@ class Copy(NamedTuple):
 
 
 def plan_copy(
-    target: Target, x: Layout, y: Layout, axes: Sequence[Axis], x_offset: int = 0, y_offset: int = 0,
+    backend: Backend, x: Layout, y: Layout, axes: Sequence[Axis], x_offset: int = 0, y_offset: int = 0,
     flat_shift: int = 0,
 ) -> Copy:
     """`axes` come outermost first. They, the offsets and the shift count elements."""
-    nbytes, word = math.prod(axis.size for axis in axes) * y.dtype.itemsize, base_word(x, y)
+    target, word = backend.target, base_word(x, y)
+    bucket = backend.size_bucket(math.prod(axis.size for axis in axes) * y.dtype.itemsize)
     parts = y.dtype.itemsize // word
     x_offset, y_offset = x_offset * parts, y_offset * parts
     axes = word_axes(axes, parts, keep_order=flat_shift != 0)
@@ -53,8 +54,8 @@ def plan_copy(
     signed = bool(x.sign or y.sign)
     if target.vectorises and not signed:
         alignment = run_alignment(axes, word, (x_offset, y_offset), (x.phase, y.phase))
-        # A lone run's length follows the batch size: half-way widths would each cost a compilation.
-        if len(axes) > 1 or alignment * word == VECTOR_BYTES:
+        # Half-way widths each cost a compilation. Only many very short runs need them.
+        if alignment * word == VECTOR_BYTES or (bucket and axes[0].size * word <= 2 * VECTOR_BYTES):
             factor = min(alignment, WIDEST_WORD // word)
             axes, word = widened(axes, factor), word * factor
             x_offset, y_offset = x_offset // factor, y_offset // factor
@@ -69,11 +70,13 @@ def plan_copy(
         shifts = [1 if flat and k > 0 else axis.shift for k, axis in enumerate(axes)]
         x_align = _alignment(axes, [axis.x for axis in axes], shifts, word, x.phase, x_offset)
         y_align = _alignment(axes, [axis.y for axis in axes], [0] * len(axes), word, y.phase, y_offset)
+    layout = _layout_class(axes[0], word, min(x_align, y_align), signed or not bucket)
+    if layout in ("misaligned", "short runs"):
+        x_align = y_align = 1  # one side's alignment would only make more variants
     args = {
         **inner_arguments(axes, NUMBERED_AXES, "x", "y"), **outer_arguments(axes[NUMBERED_AXES:], "x", "y"),
         "X_ALIGN": x_align, "Y_ALIGN": y_align, "X_SIGN": x.sign, "Y_SIGN": y.sign,
-        "WIDE": needs_wide_offsets(word, x, y), "size_bucket": size_bucket(nbytes),
-        "LAYOUT": _layout_class(axes[0], word, min(x_align, y_align), signed),
+        "WIDE": needs_wide_offsets(word, x, y), "size_bucket": bucket, "LAYOUT": layout,
     }
     return Copy(word, axes, x_offset, y_offset, flat, args)
 
@@ -105,10 +108,10 @@ def _alignment(axes: list[Axis], strides: list[int], shifts: list[int], word: in
     return vector_words(word, phase, offset, axes[k].size, shifts[k], *strides[:k], *strides[k + 1:])
 
 
-def _layout_class(inner: Axis, word: int, align: int, signed: bool) -> str:
+def _layout_class(inner: Axis, word: int, align: int, never_realign: bool) -> str:
     if align * word == VECTOR_BYTES:
         return "aligned"
     if (inner.x, inner.y) != (1, 1):
         return "strided"
     run_bytes = inner.size * word // (2 if inner.shift else 1)
-    return "misaligned" if run_bytes >= SHORTEST_RUN and not signed else "short runs"
+    return "misaligned" if run_bytes >= SHORTEST_RUN and not never_realign else "short runs"

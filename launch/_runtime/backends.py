@@ -35,6 +35,15 @@ class Backend:
     prefers: str | None = None  # the label of a config to use, where it suits, in place of the default
     picks: bool | None = None  # whether the forms that gather are used; None leaves that to a trial on the device
 
+    def size_bucket(self, output_bytes: int) -> int:
+        """Calls in a bucket share a tuning result. In bucket 0, launching takes longer than any config does.
+
+        So it is not tuned, and gets few variants. A preferred config is being checked, and is planned as if large.
+        """
+        if output_bytes < 1 << 20 and not self.prefers:
+            return 0
+        return 1 if output_bytes < 32 << 20 else 2
+
     def may_tune(self) -> bool:
         return self.tunes and not self.interpret and os.environ.get("TILEMOVE_AUTOTUNE") != "0"
 

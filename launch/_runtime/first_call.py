@@ -3,7 +3,7 @@
 import json
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -13,12 +13,11 @@ from triton.runtime.autotuner import Autotuner
 
 from tilemove.launch._runtime import winners
 from tilemove.launch._runtime.backends import Backend
+from tilemove.launch._runtime.compiled import Compiled, grid_of
 from tilemove.launch._runtime.spare_cache import with_usable_cache
 from tilemove.triton_kernels.common.tuning import MOST_TIMED, Config, suitable
 
 WORDS = {1: tl.int8, 2: tl.int16, 4: tl.int32, 8: tl.int64}
-# Since Triton 3.3 a compiled kernel is called with its compile-time arguments too; that release dropped this class.
-TAKES_CONSTEXPRS = not hasattr(triton.backends.compiler, "AttrsDescriptor")
 
 # Triton's autotuner and its interpreter both keep the state of a run in shared objects.
 _lock = threading.RLock()
@@ -35,12 +34,12 @@ class Pointer(triton.TensorWrapper):
 def run(
     backend: Backend, kernel: Any, tensors: Sequence[torch.Tensor | None], words: Sequence[int],
     args: dict[str, Any], serial: bool,
-) -> tuple[Callable[..., None], list[Any]] | None:
-    """Launch `kernel` once. Gives the relaunch, unless the next call must come here again."""
+) -> Compiled | None:
+    """Launch `kernel` once. Gives the compiled variant, unless the next call must come here again."""
     args = pointers(kernel, tensors, words) | args
     if backend.target.has_warps:
         args["enable_fp_fusion"] = False  # nothing here could fuse, and Triton 3.9 warns unless it is told
-    settled = True
+    settled, count_tiles = True, None
     with _lock, backend.entered():
         if isinstance(kernel, Autotuner):
             configs = suitable(kernel.configs, args)
@@ -54,6 +53,7 @@ def run(
                     elif _tuned_and_ran(backend, kernel, args, key):
                         return None
             config = next((config for config in configs if config.label == label), configs[0])
+            count_tiles = kernel.fn.values.get("tiles")
             kernel, args = configured(kernel, config, args)
 
         grid = (1,) if serial else grid_of(backend, args)
@@ -61,8 +61,7 @@ def run(
             backend.interpret(kernel, grid, args)
             return None
         compiled = with_usable_cache(lambda: kernel[grid](**args))
-    scalars = [args[p.name] for p in kernel.params[len(words):] if TAKES_CONSTEXPRS or not p.is_constexpr]
-    return (compiled[(*grid, 1, 1)], scalars) if settled else None
+    return Compiled(backend, compiled, grid, args, count_tiles) if settled else None
 
 
 def pointers(kernel: Any, tensors: Sequence[torch.Tensor | None], words: Sequence[int]) -> dict[str, Any]:
@@ -78,15 +77,6 @@ def configured(tuner: Any, config: Config, args: dict[str, Any]) -> tuple[Any, d
     for name, heuristic in heuristics.values.items():
         args[name] = heuristic(args)
     return heuristics.fn, args
-
-
-def grid_of(backend: Backend, args: dict[str, Any]) -> tuple[int]:
-    tiles, most = args["tiles"], backend.target.largest_grid
-    if backend.target.loops_over_tiles:
-        return (min(tiles, backend.cores, most),)
-    if tiles > most:
-        raise ValueError(f"this layout needs {tiles} tiles, but one launch takes at most {most}; split the call")
-    return (tiles,)
 
 
 def _tuning_key(backend: Backend, tuner: Any, args: dict[str, Any], configs: list[Config]) -> str:

@@ -27,11 +27,11 @@ def can_pick(backend: Backend, device: torch.device, size_bucket: int) -> bool:
 
 
 @functools.cache
-def _compilers() -> list[str | float]:
+def _compilers() -> list[str]:
     import triton
 
     cann = shutil.which("bishengir-compile")
-    return [triton.__version__, *([os.path.realpath(cann), os.path.getmtime(cann)] if cann else [])]
+    return [triton.__version__, *([os.path.realpath(cann), str(os.path.getmtime(cann))] if cann else [])]
 
 
 def _keeps_every_bit(backend: Backend, device: torch.device) -> bool:
@@ -43,7 +43,7 @@ def _keeps_every_bit(backend: Backend, device: torch.device) -> bool:
         x, args = words.to(device), {"BLOCK": BLOCK, "tiles": len(words) // BLOCK}
         y = torch.empty_like(x)
         try:
-            Launch(backend, reverse_by_picking, [words.itemsize] * 2, args)(x, y)
+            Launch(backend, reverse_by_picking, [words.itemsize] * 2, args).caller()(x, y)
         except Exception as error:  # each release of the compiler has its own kinds of error
             if isinstance(error, torch.OutOfMemoryError):
                 raise

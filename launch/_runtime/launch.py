@@ -7,16 +7,6 @@ import torch
 
 from tilemove.launch._runtime.backends import Backend
 
-# A compiled kernel bound to its grid, and the arguments that follow its tensors.
-Relaunch = tuple[Callable[..., None], list[Any]]
-
-
-def size_bucket(output_bytes: int) -> int:
-    """Calls in a bucket share a tuning result. Bucket 0 is not tuned: launching takes longer than any config does."""
-    if output_bytes < 1 << 20:
-        return 0
-    return 1 if output_bytes < 32 << 20 else 2
-
 
 class Launch:
     """A kernel with everything bound but its tensors, which are its first arguments and are read as `words` bytes."""
@@ -26,22 +16,30 @@ class Launch:
     ) -> None:
         self.backend, self.kernel, self.words, self.serial = backend, kernel, words, serial
         self.args = {**args, "TARGET": backend.target}
-        self._relaunch: Relaunch | None = None
+        self._compiled: Any = None
 
-    def __call__(self, *tensors: torch.Tensor | None) -> None:
-        backend = self.backend
-        if backend.admit:
-            for tensor in tensors:
-                if tensor is not None:
-                    backend.admit(tensor)
-        if self._relaunch is None:
-            from tilemove.launch._runtime import first_call  # it needs Triton
+    def caller(self, changes: dict[str, int] | None = None) -> Callable[..., None]:
+        """A function of the tensors. `changes` replace integers that select no other variant, such as a shift."""
+        backend, admit, index = self.backend, self.backend.admit, self.backend.index
+        current_device = backend.api.current_device if backend.api else None
+        relaunch = self._compiled and self._compiled.relaunch(changes)
 
-            self._relaunch = first_call.run(backend, self.kernel, tensors, self.words, self.args, self.serial)
-            return
-        run, scalars = self._relaunch
-        if backend.api is None or backend.api.current_device() == backend.index:
-            run(*tensors, *scalars)
-        else:
-            with backend.entered():
-                run(*tensors, *scalars)
+        def call(*tensors: torch.Tensor | None) -> None:
+            nonlocal relaunch
+            if admit:
+                for tensor in tensors:
+                    if tensor is not None:
+                        admit(tensor)
+            if relaunch is None:
+                from tilemove.launch._runtime import first_call  # it needs Triton
+
+                args = self.args | (changes or {})
+                if compiled := first_call.run(backend, self.kernel, tensors, self.words, args, self.serial):
+                    self._compiled, relaunch = compiled, compiled.relaunch(None)
+            elif current_device is None or current_device() == index:
+                relaunch(*tensors)
+            else:
+                with backend.entered():
+                    relaunch(*tensors)
+
+        return call

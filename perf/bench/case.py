@@ -48,6 +48,10 @@ class Case:
         """Keywords that make a call on the CPU act as on a device, where it reads no tensor's values."""
         return {}
 
+    def variations(self, count: int) -> list[dict[str, Any]]:
+        """`count` different keywords for the same input and size of result, as a ring buffer passes; or none."""
+        return []
+
     def inputs(self, device: torch.device, filled: bool = True) -> Inputs:
         """The launcher's arguments. Unless `filled`, the data is left unwritten and so takes up no memory."""
         data = torch.empty(self.shape, dtype=self.dtype, device=device)
@@ -77,6 +81,9 @@ class Case:
 
     def input_bytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
+
+    def row_bytes(self) -> int:
+        return self.shape[-1] * self.dtype.itemsize
 
     def output_bytes(self) -> int:
         """What the forward call writes."""

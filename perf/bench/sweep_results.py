@@ -75,15 +75,18 @@ def _speedup(case: Record, peer: str, clock: str = "device_us") -> float | None:
 
 
 def table(results: Record) -> str:
-    rows = [["operator", "case", "device µs (p10-p90)", "call µs", "GB/s", "of copy", *(f"vs {p}" for p in PEERS)]]
+    rows = [["operator", "case", "device µs (p10-p90)", "modelled µs", "call µs", "GB/s", "of copy"]]
+    rows[0] += [f"vs {peer}" for peer in PEERS]
     notes = [MEANINGLESS] * results["interpreted"]
+    notes += {f"The modelled times are an {case['model']}'s." for case in results["cases"] if "model" in case}
     for case in results["cases"]:
         cells = ["-"] * (len(rows[0]) - 2)
         if median := _time(case, "ours"):
             low, high = (_time(case, "ours", point=point) for point in ("p10", "p90"))
             cells = [
-                f"{median:.1f} ({low:.1f}-{high:.1f})", f"{_time(case, 'ours', 'call_us'):.1f}",
-                f"{case['bytes'] / median / 1e3:.1f}", f"{_speedup(case, 'copy'):.0%}",
+                f"{median:.1f} ({low:.1f}-{high:.1f})", case.get("modelled_us", "-"),
+                f"{_time(case, 'ours', 'call_us'):.1f}", f"{case['bytes'] / median / 1e3:.1f}",
+                f"{_speedup(case, 'copy'):.0%}",
                 *(f"{_speedup(case, p):.2f}x / {_speedup(case, p, 'call_us'):.2f}x" if _speedup(case, p) else "-"
                   for p in PEERS),
             ]

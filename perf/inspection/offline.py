@@ -10,7 +10,8 @@ import triton
 from triton.backends.compiler import GPUTarget
 
 from tilemove.launch._runtime import backends
-from tilemove.launch._runtime.first_call import TAKES_CONSTEXPRS, WORDS
+from tilemove.launch._runtime.compiled import TAKES_CONSTEXPRS
+from tilemove.launch._runtime.first_call import WORDS
 from tilemove.perf.inspection import interpreting
 from tilemove.perf.inspection.gpu import executor
 from tilemove.perf.inspection.gpu.machine import Access, Counts

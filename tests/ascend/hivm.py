@@ -10,13 +10,13 @@ from pathlib import Path
 
 from tilemove.perf.inspection.ascend.device import ARCH
 from tilemove.triton_kernels.common.counts import block_sums
-from tilemove.triton_kernels.segment_sum import segment_sum
+from tilemove.triton_kernels.segment_sum import join_segments, segment_sum
 
 VERSIONS = ("1.0.0", "1.1.0", "1.2.0")  # the compilers of CANN 8.5, 9.0 and 9.1
 SWITCHES = ("auto-multi-buffer", "auto-bind-sub-block", "hfusion-compile", "hivm-compile", "triton-kernel-compile")
 INNERMOST_LOOP = r"^( *)(?:%\S+ = )?scf\.for (%\w+) = .*\n((?:\1 (?!.*scf\.for).*\n)*)\1}"
 # These add up a whole tile, so they need its padding to be zero.
-SUMMING = (block_sums, segment_sum)
+SUMMING = (block_sums, segment_sum, join_segments)
 # The last step is CANN's hivmc, which makes the binary. This stand-in keeps its input.
 HIVMC = '#!/bin/sh\n[ "$1" = --version ] || cp "$1" planned.mlir\n'
 

@@ -1,6 +1,7 @@
 """What the Ascend path must achieve: bulk, even and double-buffered moves, within the grid limit."""
 
 import json
+import statistics
 
 import pytest
 import torch
@@ -10,34 +11,31 @@ from tests.operators import test_advance_step as decoding
 from tests.support import TargetMissed, missed
 from tilemove import launch
 from tilemove.launch._runtime import backends, first_call, winners
+from tilemove.launch._runtime.compiled import grid_of
 from tilemove.perf import _cli
-from tilemove.perf.bench import device_checks
-from tilemove.perf.inspection import reporting
+from tilemove.perf.bench import device_checks, modelled
+from tilemove.perf.inspection import models, reporting
 from tilemove.perf.ops import BACKWARD, FORWARD
 from tilemove.triton_kernels.common.targets import ASCEND
 from tilemove.triton_kernels.common.tuning import suitable
 
 UNIFIED_BUFFER = 192 << 10
-STEPPED = "a stepped or reversed inner axis moves as strided copies"
-TRANSPOSED = "a transposing triangle moves one side as strided copies"
 FIRST_TOKEN = "each request's first token is stored apart from its drafts, as a strided copy"
-MISSES = {
-    ("strided_slice", "GPT-J RoPE"): STEPPED,
-    ("strided_slice", "GPT-J RoPE, gradient"): STEPPED,
-    ("strided_slice", "image mirror"): STEPPED,
-    ("feeds_repeat", "graph edges"): "each 8-byte row is read as a scalar, so no tile is loaded",
-    ("trttp", "Shampoo, large"): TRANSPOSED,
-    ("trttp", "Shampoo, large, gradient"): TRANSPOSED,
-    ("tpttr", "Shampoo, large"): TRANSPOSED,
-    ("tpttr", "Shampoo, large, gradient"): TRANSPOSED,
+NOT_IN_BULK = {
     ("advance_step", "CANN port"): "padding rows lie a core count apart, so every vector is strided",
     ("advance_step", "DeepSeek MTP"): FIRST_TOKEN,
     ("advance_step", "EAGLE"): FIRST_TOKEN,
 }
-JOBS = [
-    pytest.param(case, label, id=f"{case.op}-{case.name}-{label}", marks=missed(MISSES.get((case.op, case.name))))
-    for case, label in device_checks.jobs(FORWARD + BACKWARD, ASCEND)
-]
+TOO_SLOW = {("advance_step", "EAGLE"): "each lane reads both halves of its table entry as scalars"}
+CASES = FORWARD + BACKWARD
+
+
+def parameters(case, misses, *more):
+    mark = missed(misses.get((case.op, case.name)))
+    return pytest.param(case, *more, id="-".join([case.op, case.name, *more]), marks=mark)
+
+
+JOBS = [parameters(case, NOT_IN_BULK, label) for case, label in device_checks.jobs(CASES, ASCEND)]
 
 
 def payload_read(run):
@@ -61,12 +59,27 @@ def test_case(case, label):
     loops = hivm.element_loops(hivm.of(main))
     assert all("address_space<gm>" in body for body in loops) and bool(loops) == ("table_ptr" in main.traffic)
     assert len(loops) <= 2
-    if figures["bulk_share"] + figures["strided_share"] >= 0.99:
-        assert all(hivm.double_buffered(hivm.of(main, version)) for version in hivm.VERSIONS)
-    else:
-        assert figures["bulk_share"] >= 0.9
+    assert figures["bulk_share"] + figures["strided_share"] >= 0.99
+    assert all(hivm.double_buffered(hivm.of(main, version)) for version in hivm.VERSIONS)
     if figures["bulk_share"] < 0.99:
         raise TargetMissed(f"bulk share {figures['bulk_share']}")
+
+
+@pytest.mark.parametrize("case", [parameters(case, TOO_SLOW) for case in CASES])
+def test_modelled_time(case):
+    report = reporting.report(case, "ascend")
+    stored = modelled.stored("ascend")["us"].get(f"{case.op}, {case.name}", report["modelled_us"])
+    assert report["modelled_us"] == pytest.approx(stored, rel=0.05), "run perf/inspection/tables.py"
+    if report["modelled_us"] > max((6 if case.row_bytes() < 32 else 3) * report["copy_us"], 20):
+        raise TargetMissed(f"{report['modelled_us']} us, where a copy takes {report['copy_us']}")
+
+
+def test_the_larger_cases_as_a_geometric_mean():
+    """Of the stored times, which the test above holds to the modelled ones."""
+    times, rate = modelled.stored("ascend")["us"], 1e3 * models.ASCEND.hbm_gb_s
+    large = [case for case in CASES if case.output_bytes() >= 1 << 20 and f"{case.op}, {case.name}" in times]
+    ratios = [times[f"{case.op}, {case.name}"] * rate / case.sector_traffic() for case in large]
+    assert len(ratios) >= 22 and statistics.geometric_mean(ratios) <= 1.5
 
 
 def test_the_grid_is_the_core_count_at_any_size(monkeypatch):
@@ -75,7 +88,7 @@ def test_the_grid_is_the_core_count_at_any_size(monkeypatch):
     def plan_only(backend, kernel, tensors, words, args, serial):
         args = first_call.pointers(kernel, tensors, words) | args
         for config in suitable(getattr(kernel, "configs", []), args):
-            grids.append(first_call.grid_of(backend, first_call.configured(kernel, config, args)[1]))
+            grids.append(grid_of(backend, first_call.configured(kernel, config, args)[1]))
 
     monkeypatch.setattr(first_call, "run", plan_only)
     x = torch.zeros(1, dtype=torch.uint8).expand(1 << 17, 1 << 8, 1 << 8)
@@ -104,6 +117,7 @@ def test_inspect_command(capsys):
     (report,) = json.loads(capsys.readouterr().out)
     wanted = {"grid": 1, "tile_bytes": 65536, "bulk_copies": 2, "mean_bulk_bytes": 8 * 1024 * 2, "scalar_accesses": 0}
     assert wanted.items() <= report.items()
+    assert report["modelled_us"] == pytest.approx(0.120 + 16384 / 110e3, rel=1e-3) and report["limit"] == "loads"
 
 
 def test_without_the_emulator_cpu_tensors_use_torch_and_never_the_interpreter(monkeypatch, capsys):

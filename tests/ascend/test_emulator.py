@@ -85,6 +85,7 @@ def test_a_right_kernel_is_counted(run):
     result = run(right)
     assert result.launched.args["y"].tolist() == list(range(37))
     assert list(result.traffic["x"].copies) == [3, 0, 0] and result.core_bytes == [128, 128, 40]
+    assert result.work[0][:6] == (1, 128, 1, 128, 0, 0)  # 64 bytes cost a whole burst
     assert not hivm.element_loops(hivm.of(result)) and not hivm.double_buffered(hivm.of(result))
 
 
@@ -117,3 +118,14 @@ def test_a_plain_masked_load_waits_for_every_store_on_cann_9(run, version):
     assert hivm.waits_for_stores(fill)
     with pytest.raises(AssertionError, match="filled"):
         hivm.check(result)
+
+
+@triton.jit
+def wild_gather(x, y, n, s):
+    i = tl.arange(0, 16)
+    tl.store(y + i, tl.gather(tl.load(x + i), i + 1, 0))
+
+
+def test_a_gathers_indices_are_checked(run):
+    with pytest.raises(emulator.MemoryFault, match="out-of-bounds gather: element 16 of 16"):
+        run(wild_gather, 1, torch.float32)

@@ -224,3 +224,35 @@ def test_batch_sizes_1_to_300_need_few_variants_and_tuning_runs(gpu, workload):
         variants |= {launched.compiled.hash for launched in gpu.launches}
         gpu.launches.clear()
     assert 1 <= len(variants) + len(winners._known) <= 12
+
+
+def masks(dtype):
+    mask = torch.empty(512, 512, dtype=dtype)
+    for n in range(1, 301):
+        launch.slice_v3(mask, (0, 0), (n, n))
+
+
+def crops(dtype, *batch, shortest=8):
+    images = torch.empty(*batch, 512, 512, dtype=dtype)
+    for size in torch.randint(shortest, 513, (300, 2)).tolist():
+        corner = [int(torch.randint(513 - length, ())) for length in size]
+        launch.slice_v3(images, [0] * len(batch) + corner, [*batch, *size])
+
+
+@pytest.mark.parametrize("calls", [
+    lambda: masks(torch.bool), lambda: masks(torch.float32), lambda: crops(torch.uint8, 3),
+    lambda: crops(torch.float32, 3), lambda: crops(torch.half, 32, 3, shortest=64),
+], ids=["bool masks", "float masks", "an image", "a float image", "a batch"])
+def test_300_boxes_need_few_variants(gpu, monkeypatch, calls):
+    monkeypatch.setenv("TILEMOVE_AUTOTUNE", "0")
+    gpu.executing, variants = False, set()
+    monkeypatch.setattr(triton.runtime.driver.active, "on_launch", lambda call: variants.add(call.compiled.hash))
+    calls()
+    assert 1 <= len(variants) <= 12
+
+
+def test_a_relaunch_calls_the_hooks_of_tritons_profiler(launches, monkeypatch):
+    seen, x = [], torch.arange(5)
+    launch.roll(x, 1)
+    monkeypatch.setattr(triton.knobs.runtime.launch_enter_hook, "calls", [lambda data: seen.append(data.get()["name"])])
+    assert launch.roll(x, 1).tolist() == [4, 0, 1, 2, 3] and seen == ["roll"]

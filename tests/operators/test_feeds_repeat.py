@@ -217,3 +217,17 @@ def test_random_calls_with_any_counts(data, row, size):
     counts = data.draw(st.lists(st.integers(0, 4) | st.integers(-2, 40) | ANY_INT64, max_size=12))
     counts = [0] * data.draw(st.sampled_from([0, 0, 60, 250])) + counts
     check_anywhere(data, kernel, *call(counts, size, check=False), (len(counts), *row))
+
+
+@each_target(kernel)
+@pytest.mark.parametrize(("row", "dtype"), [((), torch.half), ((3,), torch.float32), ((13,), torch.bfloat16)])
+def test_sums_of_short_segments_around_a_long_one(tiling, row, dtype):
+    counts = [*drawn(700, 6), 900, *drawn(300, 24), 25]
+    check_sums(counts, row, sum(counts) - 40, dtype)
+
+
+@each_target(kernel)
+@pytest.mark.parametrize(("row", "dtype"), [((), torch.uint8), ((3,), torch.half), ((17,), torch.int32)])
+def test_short_rows_with_gaps_in_the_counts(tiling, row, dtype):
+    counts = [*drawn(300, 9), *[0] * 400, 700, *drawn(200, 1)]
+    check(counts, row, sum(counts) + 5, dtype)

@@ -159,3 +159,17 @@ def test_random_calls(data, shape):
     dims = data.draw(st.lists(st.integers(-len(shape), len(shape) - 1), max_size=5)) if shape else []
     shifts = [data.draw(st.integers(-20, 20) | st.integers(-9000, 9000)) for _ in dims or [0]]
     check_anywhere(data, kernel, *call(shifts, dims), shape)
+
+
+@each_target(kernel)
+@pytest.mark.parametrize(("cell", "dtype"), [(3, torch.uint8), (2, torch.half), (4, torch.int32), (3, torch.int64)])
+def test_a_short_last_axis(tiling, cell, dtype):
+    check((700, cell), 1, 1, dtype)
+    check((3, 50, cell), -1, 2, dtype, layout=([60 * cell, cell, 1], 1), out_layout=([70 * cell, cell, 1], 3))
+
+
+@each_target(kernel)
+@pytest.mark.parametrize(("shape", "dims"), [((3, 300), 1), ((5, 40, 6), (0, 1)), ((7, 90), None)])
+def test_a_ring_buffer_shares_launches_between_shifts(tiling, shape, dims):
+    for shift in (1, 3, 299, 16, 32, 0, 8, 24, 37, 2, 270):
+        check(shape, (shift, 2 * shift + 1) if isinstance(dims, tuple) else shift, dims, torch.half)

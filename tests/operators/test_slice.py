@@ -151,3 +151,25 @@ def test_random_ranges(data, shape):
     bounds = [(low, high) if step > 0 else (~low, ~high) for (low, high), step in zip(bounds, steps, strict=True)]
     starts, ends = [start for start, _ in bounds], [end for _, end in bounds]
     check_anywhere(data, kernel, *call("strided_slice", starts, ends, axes, steps), shape)
+
+
+@each_target(kernel)
+@pytest.mark.parametrize(("shape", "step", "dtype"), [
+    ((3, 5000), -1, torch.uint8), ((9, 301), 2, torch.half), ((2, 9001), -3, torch.int32), ((5, 77), 5, torch.int64),
+    ((4, 230, 3), -1, torch.uint8), ((3, 61, 4), -2, torch.uint8), ((2, 40, 100), -1, torch.half),
+], ids=str)
+def test_steps_of_words_and_of_short_cells(tiling, shape, step, dtype):
+    check("strided_slice", shape, ([1 if step > 0 else -2], [10**6 * step], [1], [step]), dtype, "offset", "offset")
+
+
+@each_target(kernel)
+@pytest.mark.parametrize(("shape", "step"), [((3, 4500), 2), ((5, 100), -3), ((2, 50, 3), -2), ((2, 50, 3), 4)])
+def test_a_stepped_gradient_is_zero_between_its_entries(tiling, shape, step):
+    check_gradient(*call("strided_slice", [1 if step > 0 else -2], [10**6 * step], [1], [step]), shape, torch.half)
+
+
+@each_target(kernel)
+def test_a_sliding_window_shares_launches_between_starts(tiling):
+    for start in (0, 1, 3, 16, 32, 8, 24, 2, 6, 199):
+        check("slice_v3", (4, 512), ((start % 2, start), (3, 304)), torch.half)
+        check("strided_slice", (4, 512), ([start + 100], [start], [1], [-2]), torch.half)

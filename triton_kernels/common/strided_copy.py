@@ -41,6 +41,9 @@ CONFIGS = [
 def _block_shape(args: Arguments) -> list[int]:
     target, word = args["TARGET"], word_bytes(args["y_ptr"])
     sizes = [max(size, 2) for size in (args["size0"], args["size1"], args["size2"]) if size is not None]
+    if target.compiles and not args["size_bucket"] and args["LAYOUT"] != "aligned":
+        # A small call is over in microseconds whatever its tiles, so a few shapes of them serve every size.
+        sizes = [next(block for block in (8, 64, 512, size) if size <= block) for size in sizes]
     if target.pads_buffer:
         lanes = buffer_lanes(args, word, sizes[0], args["x_stride0"] is None and args["y_stride0"] is None)
         if args["X_SIGN"] or args["Y_SIGN"]:

@@ -103,7 +103,7 @@ computes(r"shf\.l\.wrap\.b32", lambda a, b, n: (_widened(b) << 32 | a) << (n & 3
 computes(r"shf\.r\.wrap\.b32", lambda a, b, n: (_widened(b) << 32 | a) >> (n & 31))
 computes(r"cvt\.rn\.f16x2\.f32", lambda a, b: _widened(a.astype("f2").view("u2")) << 16 | b.astype("f2").view("u2"))
 computes(r"add\.rn\.f16x2", lambda a, b: (_halves(a) + _halves(b)).view("u4").ravel(), "b32", "b32")
-computes(r"popc\.b32", lambda a: sum(a >> bit & 1 for bit in range(32)))
+computes(r"popc\.b32", lambda a: np.sum([a >> bit & 1 for bit in range(32)], 0))
 computes(r"prmt\.b32", _permute)
 computes(r"ld\.param\.[bsu]\d+|cvta(\.to)?\.global\.u64", lambda a: a)
 
