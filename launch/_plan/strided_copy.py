@@ -55,7 +55,8 @@ def plan_copy(
     if target.vectorises and not signed:
         alignment = run_alignment(axes, word, (x_offset, y_offset), (x.phase, y.phase))
         # Half-way widths each cost a compilation. Only many very short runs need them.
-        if alignment * word == VECTOR_BYTES or (bucket and axes[0].size * word <= 2 * VECTOR_BYTES):
+        very_short = alignment > 1 and axes[0].size * word <= 2 * VECTOR_BYTES
+        if alignment * word == VECTOR_BYTES or (bucket and very_short):
             factor = min(alignment, WIDEST_WORD // word)
             axes, word = widened(axes, factor), word * factor
             x_offset, y_offset = x_offset // factor, y_offset // factor
