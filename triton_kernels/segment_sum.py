@@ -10,7 +10,7 @@ import triton
 import triton.language as tl
 
 from tilemove.triton_kernels.common.blocks import BUFFER_BLOCK, cdiv, power_of_two
-from tilemove.triton_kernels.common.counts import block_start, count_at, find_block, load_counts
+from tilemove.triton_kernels.common.counts import block_start, clamped, count_at, find_block, load_narrow_counts
 from tilemove.triton_kernels.common.short_segments import SHORT_SEGMENT, SPAN, sum_by_loading, sum_by_picking
 from tilemove.triton_kernels.common.sums import narrow, widen
 from tilemove.triton_kernels.common.targets import Target
@@ -73,19 +73,20 @@ def _sum_rows(
 
 @unspecialised
 def segment_sum(
-    grad_ptr: tl.tensor, counts_ptr: tl.tensor, ends_ptr: tl.tensor, partial_ptr: tl.tensor, notes_ptr: tl.tensor,
-    out_ptr: tl.tensor,
+    grad_ptr: tl.tensor, counts_ptr: tl.tensor, halves_ptr: tl.tensor, ends_ptr: tl.tensor,
+    partial_ptr: tl.tensor, notes_ptr: tl.tensor, out_ptr: tl.tensor,
     n: tl.tensor, rows: tl.tensor, counts_stride: tl.tensor, grad_row_stride: tl.tensor, out_row_stride: tl.tensor,
     size0: tl.tensor, grad_stride0: tl.tensor, out_stride0: tl.tensor, per_row: tl.tensor,
     outer_size: tl.tensor, grad_outer_stride: tl.tensor, out_outer_stride: tl.tensor, MORE_AXES: tl.constexpr,
-    COUNTS: tl.constexpr, ALIGN: tl.constexpr, FLOAT: tl.constexpr, SIGN: tl.constexpr, TARGET: tl.constexpr,
-    BLOCK_COLUMNS: tl.constexpr, BLOCK_ROWS: tl.constexpr, shares: tl.tensor, tiles: tl.tensor,
+    HALVES: tl.constexpr, COUNTS: tl.constexpr, ALIGN: tl.constexpr, FLOAT: tl.constexpr, SIGN: tl.constexpr,
+    TARGET: tl.constexpr, BLOCK_COLUMNS: tl.constexpr, BLOCK_ROWS: tl.constexpr, shares: tl.tensor, tiles: tl.tensor,
 ) -> None:
     """out[i] = the sum of the rows of `grad` that repeat feed i, unless they cross from one share to another.
 
     Such a segment leaves its parts in `partial`, which is laid out like `out`: row `share` has the end of an earlier
     segment, and row `shares + share` an open one. A share's two `notes` are the feed that it closes, or -1, and the
-    share that opened it. `per_row`, the reciprocal of `size0`, is given where contiguous rows may be picked on chip.
+    share that opened it. `per_row`, the reciprocal of `size0`, is given where contiguous rows may be picked on chip;
+    that reads the counts again, as int32 `halves`.
     """
     PARTIAL: tl.constexpr = "float64" if FLOAT == "float64" else "float32"
     BOX: tl.constexpr = TARGET.value.box_masks_only
@@ -112,8 +113,12 @@ def segment_sum(
 
             # A block of short segments is summed all at once, by the share that holds its first place.
             if per_row is not None or not BOX:
-                counts = load_counts(counts_ptr, counts_stride, first_feed, feeds, SHORT_SEGMENT + 1, COUNTS)
-                counts = counts.to(tl.int32)
+                if BOX:
+                    counts = load_narrow_counts(halves_ptr, first_feed, feeds, SHORT_SEGMENT + 1, HALVES, COUNTS)
+                else:
+                    lane = tl.arange(0, COUNTS)
+                    counts = tl.load(counts_ptr + offset(first_feed + lane, counts_stride, 1), lane < feeds, 0)
+                    counts = clamped(counts, SHORT_SEGMENT + 1).to(tl.int32)
                 longest, total_rows = tl.max(counts, 0), tl.sum(counts, 0)
                 short = (longest <= SHORT_SEGMENT) & (start + total_rows <= rows)
                 if BOX:
@@ -123,7 +128,8 @@ def segment_sum(
                     out = out_ptr + offset(first_feed, out_row_stride, ALIGN)
                     if BOX:
                         sum_by_picking(
-                            grad, out, counts, longest, total_rows, feeds, size0, per_row, FLOAT, TARGET, BLOCK_COLUMNS
+                            grad, out, counts, longest, total_rows, feeds, size0, per_row,
+                            FLOAT, TARGET, COUNTS, BLOCK_COLUMNS,
                         )
                     else:
                         sum_by_loading(

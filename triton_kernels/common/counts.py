@@ -3,11 +3,11 @@
 import triton
 import triton.language as tl
 
+from tilemove.triton_kernels.common.halves import load_vector
 from tilemove.triton_kernels.common.picking import below, pick
 from tilemove.triton_kernels.common.targets import ASCEND, GPU, INTERPRETER
 from tilemove.triton_kernels.common.tiles import offset, own_tiles, tile_axis
 from tilemove.triton_kernels.common.tuning import unspecialised
-from tilemove.triton_kernels.common.words import load_unfilled
 
 TILE_COUNTS = {ASCEND: 1024, GPU: 1024, INTERPRETER: 16384}
 
@@ -32,14 +32,26 @@ def block_start(ends_ptr: tl.tensor, block: tl.tensor, limit: tl.tensor) -> tl.t
 
 
 @triton.jit
-def load_counts(
-    counts_ptr: tl.tensor, stride: tl.tensor, first: tl.tensor, present: tl.tensor, limit: tl.tensor,
-    COUNTS: tl.constexpr,
+def load_narrow_counts(
+    halves_ptr: tl.tensor, first: tl.tensor, present: tl.tensor, limit: tl.tensor,
+    HALVES: tl.constexpr, COUNTS: tl.constexpr,
 ) -> tl.tensor:
-    """A block of clamped counts, of which those past the `present` ones are 0."""
-    lane, present = tl.arange(0, COUNTS), present.to(tl.int32)
-    counts = load_unfilled(counts_ptr + offset(first + lane, stride, 1), lane < present, None)
-    return clamped(counts, limit) & below(lane, present).to(tl.int64)
+    """A block of contiguous counts, clamped with no 64-bit arithmetic. Those past the `present` ones are 0."""
+    low, high = load_vector(halves_ptr, first, present.to(tl.int32), None, HALVES, COUNTS)
+    beyond_int32 = below(0, high) | low >> 31
+    counts = tl.minimum((low | beyond_int32) & 0x7FFFFFFF, tl.cast(limit, tl.int32))
+    return counts & (high >> 31 ^ -1) & below(tl.arange(0, COUNTS), present.to(tl.int32))
+
+
+@triton.jit
+def running_sums(counts: tl.tensor, limit: tl.tensor, COUNTS: tl.constexpr, TARGET: tl.constexpr) -> tl.tensor:
+    """`tl.cumsum`, saturating at a `limit` under 2**30. Ascend's own goes element by element."""
+    lane = tl.arange(0, COUNTS)
+    for level in tl.static_range(10):
+        if 1 << level < COUNTS:
+            earlier = pick(counts, tl.maximum(lane - (1 << level), 0), TARGET) & below((1 << level) - 1, lane)
+            counts = tl.minimum(counts + earlier, tl.cast(limit, tl.int32))
+    return counts
 
 
 @triton.jit

@@ -3,9 +3,9 @@
 import triton
 import triton.language as tl
 
-from tilemove.triton_kernels.common.blocks import Arguments, power_of_two, word_bytes
-from tilemove.triton_kernels.common.counts import block_start, clamped, find_block, load_counts, rank
-from tilemove.triton_kernels.common.picking import load_span, pick, quotient
+from tilemove.triton_kernels.common.blocks import Arguments, power_of_two
+from tilemove.triton_kernels.common.counts import block_start, find_block, load_narrow_counts, rank, running_sums
+from tilemove.triton_kernels.common.picking import clamp, load_span, pick, quotient
 from tilemove.triton_kernels.common.targets import ASCEND
 from tilemove.triton_kernels.common.tiles import lanes, own_tiles
 from tilemove.triton_kernels.common.tuning import Config, autotune, together, unspecialised
@@ -20,7 +20,7 @@ def _block_shape(args: Arguments) -> tuple[int, int, int]:
     """A block's last tile is partly idle, so a tile takes under half of the rows that a block usually has."""
     side, usual = power_of_two(args["width"]), args["COUNTS"] * args["rows"] // args["n"]
     rows = min(max(power_of_two(usual) // 4, 128), max(args["TILE_BYTES"] // 8 // side, 32))
-    return args["COUNTS"] * side, rows, max(rows * side, 32 // word_bytes(args["out_ptr"]))
+    return args["COUNTS"] * side, rows, rows * side
 
 
 @autotune(CONFIGS, key=[])
@@ -28,11 +28,11 @@ def _block_shape(args: Arguments) -> tuple[int, int, int]:
 @unspecialised
 def picked_repeat(
     feeds_ptr: tl.tensor, counts_ptr: tl.tensor, ends_ptr: tl.tensor, out_ptr: tl.tensor,
-    n: tl.tensor, rows: tl.tensor, counts_stride: tl.tensor, width: tl.tensor, per_row: tl.tensor, tiles: tl.tensor,
-    COUNTS: tl.constexpr, TARGET: tl.constexpr, size_bucket: tl.tensor, TILE_BYTES: tl.constexpr,
+    n: tl.tensor, rows: tl.tensor, width: tl.tensor, per_row: tl.tensor, tiles: tl.tensor,
+    HALVES: tl.constexpr, COUNTS: tl.constexpr, TARGET: tl.constexpr, size_bucket: tl.tensor, TILE_BYTES: tl.constexpr,
     SPAN: tl.constexpr, ROWS: tl.constexpr, BLOCK: tl.constexpr,
 ) -> None:
-    """As `feeds_repeat`, in `tiles` equal shares of under 2**31 rows. `per_row` is the reciprocal of their `width`."""
+    """As `feeds_repeat`, in `tiles` equal shares of under 2**30 rows. `per_row` is the reciprocal of their `width`."""
     SIDE: tl.constexpr = SPAN // COUNTS
     lane = tl.arange(0, BLOCK)
     lane_row = tl.minimum(quotient(lane, per_row), ROWS - 1)
@@ -47,9 +47,9 @@ def picked_repeat(
             first_feed = tl.cast(block, tl.int64) * COUNTS
             feeds = tl.minimum(n - first_feed, COUNTS)
             staged = load_span(feeds_ptr + first_feed * width, None, True, (feeds * width).to(tl.int32), 1, SPAN)
-            sums = tl.cumsum(load_counts(counts_ptr, counts_stride, first_feed, feeds, rows, COUNTS), 0)
-            ends = clamped(sums + (block_start(ends_ptr, tl.cast(block, tl.int64), rows) - row), stop - row)
-            ends = ends.to(tl.int32)
+            counts = load_narrow_counts(counts_ptr, first_feed, feeds, rows, HALVES, COUNTS)
+            start = (block_start(ends_ptr, tl.cast(block, tl.int64), rows) - row).to(tl.int32)
+            ends = clamp(start + running_sums(counts, rows, COUNTS, TARGET), (stop - row).to(tl.int32))
             copies = tl.max(ends, 0)
             for done in range(0, copies, ROWS):
                 sources = rank(ends, done, copies - 1, ROWS, COUNTS, TARGET)
@@ -61,8 +61,13 @@ def picked_repeat(
                     mask = (lanes(ROWS, 1) < present) & (column < width)
                     tl.store(target + (lanes(ROWS, 1) * width + column), words, mask)
                 else:
-                    words = pick(staged, pick(sources * width, lane_row, TARGET) + lane_column, TARGET)
-                    tl.store(target + lane, words, lane < present * width)
+                    if SIDE == 1:
+                        index = sources
+                    elif SIDE == 2:
+                        index = tl.reshape(tl.join(2 * sources, 2 * sources + 1), (BLOCK,))
+                    else:
+                        index = pick(sources * width, lane_row, TARGET) + lane_column
+                    tl.store(target + lane, pick(staged, index, TARGET), lane < present * width)
             row += copies
         for word in range(row * width, stop * width, BLOCK):
             store_zeros(out_ptr, word + lane, lane < tl.minimum(stop * width - word, BLOCK).to(tl.int32), "")

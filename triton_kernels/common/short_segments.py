@@ -3,6 +3,7 @@
 import triton
 import triton.language as tl
 
+from tilemove.triton_kernels.common.counts import running_sums
 from tilemove.triton_kernels.common.picking import below, load_span, pick, quotient
 from tilemove.triton_kernels.common.sums import narrow, widen
 from tilemove.triton_kernels.common.tiles import lanes, offset
@@ -35,14 +36,15 @@ def sum_by_loading(
 @triton.jit
 def sum_by_picking(
     grad: tl.tensor, out: tl.tensor, counts: tl.tensor, longest: tl.tensor, rows: tl.tensor, feeds: tl.tensor,
-    width: tl.tensor, per_row: tl.tensor, FLOAT: tl.constexpr, TARGET: tl.constexpr, COLUMNS: tl.constexpr,
+    width: tl.tensor, per_row: tl.tensor,
+    FLOAT: tl.constexpr, TARGET: tl.constexpr, COUNTS: tl.constexpr, COLUMNS: tl.constexpr,
 ) -> None:
     """The same for contiguous rows of `width <= COLUMNS` words, from one span of the block's `rows`."""
     span = load_span(grad, None, True, rows * width, 1, SPAN)
-    lane = tl.arange(0, counts.numel * COLUMNS)
-    feed = tl.minimum(quotient(lane, per_row), counts.numel - 1)
+    lane = tl.arange(0, COUNTS * COLUMNS)
+    feed = tl.minimum(quotient(lane, per_row), COUNTS - 1)
     # One pick gives each lane both its segment's first word and its count.
-    both = pick((tl.cumsum(counts, 0) - counts) * width << 5 | counts, feed, TARGET)
+    both = pick((running_sums(counts, SPAN, COUNTS, TARGET) - counts) * width << 5 | counts, feed, TARGET)
     index, count = (both >> 5) + (lane - feed * width), both & 31
     totals = tl.zeros(lane.shape, tl.float32)
     for k in range(longest):

@@ -34,7 +34,7 @@ def _block_shape(args: Arguments) -> tuple[int, int, int]:
         return UNPACKED_POSITIONS, STRIP_LINES, 1
     lanes = args["TILE_BYTES"] // STRIP_LINES // max(word_bytes(args["matrix_ptr"]), 4 if args["FLOAT"] else 2)
     # One store takes a line of several matrices, if there are enough of them to fill the tiles.
-    matrices = min(max(power_of_two(args["batch"] or 1) // 8, 1), lanes // 64)
+    matrices = min(max(power_of_two(args["batch"] or 1) // 8, 1), lanes // 128)
     return min(lanes // matrices, power_of_two(args["n"])), STRIP_LINES, matrices
 
 

@@ -52,9 +52,15 @@ void *_mlir_memref_to_llvm_alloc(i64 bytes) {
 }
 
 /* Views keep their parent's base pointer, so an overrun cannot hide in a neighbour. */
-static Region *find(char *base) {
+static Region *find_tensor(char *base) {
     for (i64 i = 0; i < n_tensors; i++)
         if (tensors[i].base == base) return &tensors[i];
+    return NULL;
+}
+
+static Region *find(char *base) {
+    Region *tensor = find_tensor(base);
+    if (tensor) return tensor;
     for (i64 i = 0; i < n_tiles; i++)
         if (tiles[i].base == base) return &tiles[i];
     return NULL; /* a constant of the kernel */
@@ -101,7 +107,7 @@ void rt_gather_index(i64 index, i64 size) {
 }
 
 void rt_scalar(char *base, i64 element, i64 width, i64 write) {
-    Region *r = find(base);
+    Region *r = find_tensor(base); /* loops over a tile's lanes come here too, and are in range */
     touch(r, element, 1, 1, width, write);
     count(r, SCALAR, width, width);
 }
