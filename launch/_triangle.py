@@ -218,7 +218,7 @@ def _launch(
         return Launch(backend, small_triangles, (word, word), args).caller()
 
     args |= _batch_arguments(batch, "matrix", "packed")
-    if n > LONGEST_SIDE and word > 1 and min(strides) == 1 and picks():
+    if n > LONGEST_SIDE and (word > 1 or not packing) and min(strides) == 1 and picks():
         launch = Launch(backend, transposed_triangles, (word, word), args | {"row_stride": max(strides)})
     else:
         align, realignable = 1, plain and n * word >= 4 * SHORTEST_RUN

@@ -37,8 +37,11 @@ def tiling(
         lanes = 1 << 15 if not target.compiles else 2048 if vectorised else 1024
         columns = min(side, lanes // (8 if vectorised else 16))
         counts, depth = min(lanes // columns, 256), min(lanes // columns, 64)
-        # A block of short segments is never split between shares.
-        places = 1024 if not target.compiles else max(counts * mean if mean <= SHORT_SEGMENT.value else 0, 64)
+        if mean > SHORT_SEGMENT.value:
+            counts, places = min(counts, 16), 64  # a program reads a block's counts one by one
+        else:
+            places = max(counts * mean, 64)  # a block of short segments is never split between shares
+        places = places if target.compiles else 1024
         shares = min(cdiv(work, places), cdiv(RESIDENT_PROGRAMS, cdiv(width, columns) * outer))
     return {
         "COUNTS": counts, "BLOCK_COLUMNS": columns, "BLOCK_ROWS": depth,

@@ -11,7 +11,7 @@ from tilemove.triton_kernels.common.blocks import (
     tile_shape,
     word_bytes,
 )
-from tilemove.triton_kernels.common.lines import count_slots, count_tiles, held, packed_origin, place_tile
+from tilemove.triton_kernels.common.lines import TILE_COUNTS, held, packed_origin, place_tile
 from tilemove.triton_kernels.common.realign import move_runs
 from tilemove.triton_kernels.common.sums import narrow, widen
 from tilemove.triton_kernels.common.targets import ASCEND, GPU, INTERPRETER
@@ -151,11 +151,7 @@ def _zero_range(line: tl.tensor, n: tl.tensor, MODE: tl.constexpr, GROWING: tl.c
 
 
 @autotune(CONFIGS, key=["MODE", "LAYOUT"])
-@triton.heuristics({
-    **together(("BLOCK_POSITIONS", "BLOCK_LINES", "BLOCK_MATRICES"), _block_shape),
-    "slots": count_slots,
-    "tiles": count_tiles,
-})
+@triton.heuristics(together(("BLOCK_POSITIONS", "BLOCK_LINES", "BLOCK_MATRICES"), _block_shape) | TILE_COUNTS)
 @unspecialised
 def triangle(
     matrix_ptr: tl.tensor, packed_ptr: tl.tensor,
@@ -166,7 +162,7 @@ def triangle(
     MATRIX_SIGN: tl.constexpr, PACKED_SIGN: tl.constexpr, WIDE: tl.constexpr,
     TARGET: tl.constexpr, size_bucket: tl.tensor, LAYOUT: tl.constexpr, TILE_BYTES: tl.constexpr, REALIGN: tl.constexpr,
     BLOCK_POSITIONS: tl.constexpr, BLOCK_LINES: tl.constexpr, BLOCK_MATRICES: tl.constexpr,
-    slots: tl.tensor, tiles: tl.tensor,
+    slots: tl.tensor, pairs: tl.tensor, tiles: tl.tensor,
 ) -> None:
     """Pack or unpack triangles. MODE is "pack", "unpack", "unpack_symmetric" or its adjoint, "pack_sum".
 
@@ -181,7 +177,7 @@ def triangle(
     first_tile, last_tile = own_tiles(tiles, LOOPS)
     for tile in range(first_tile, last_tile):
         rest, strip, first, exists = place_tile(
-            as_index(tile, WIDE), side, slots, BLOCK_POSITIONS, BLOCK_LINES, GROWING, WHOLE
+            as_index(tile, WIDE), side, slots, pairs, BLOCK_POSITIONS, BLOCK_LINES, GROWING, WHOLE
         )
         if exists:
             first_line, _, lines = tile_axis(strip, side, BLOCK_LINES, 1, False)

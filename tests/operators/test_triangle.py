@@ -201,5 +201,5 @@ def test_random_calls(data, batch, n, packing):
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("form", FORMS[::3] + FORMS[5:6], ids=lambda form: "-".join(map(str, form.values())))
 def test_small_and_transposing_triangles(tiling, mode, form):
-    for batch, n, dtype in ((19, 27, torch.half), (3, 64, torch.float32), (17, 65, torch.half), (1, 145, torch.int32)):
+    for batch, n, dtype in ((19, 27, torch.half), (3, 64, torch.float32), (17, 65, torch.half), (1, 273, torch.int8)):
         check(mode, (batch,), n, form, dtype, out_layout="offset")

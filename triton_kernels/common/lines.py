@@ -11,7 +11,7 @@ from tilemove.triton_kernels.common.blocks import Arguments, cdiv, outer_tiles
 from tilemove.triton_kernels.common.tiles import peel, tiles_along
 
 
-def count_slots(args: Arguments) -> int:
+def _count_slots(args: Arguments) -> int:
     n, positions, lines = args["n"], args["BLOCK_POSITIONS"], args["BLOCK_LINES"]
     if n <= lines:
         return cdiv(n, positions)
@@ -20,9 +20,14 @@ def count_slots(args: Arguments) -> int:
     return cdiv((cdiv(n, lines) + 1) * lines, positions) + (lines != positions)
 
 
-def count_tiles(args: Arguments) -> int:
-    pairs = cdiv(args["n"], 2 * args["BLOCK_LINES"])
-    return args["slots"] * pairs * cdiv(args["batch"] or 1, args["BLOCK_MATRICES"]) * outer_tiles(args)
+def _count_tiles(args: Arguments) -> int:
+    return args["slots"] * args["pairs"] * cdiv(args["batch"] or 1, args["BLOCK_MATRICES"]) * outer_tiles(args)
+
+
+# The heuristics that follow a block shape.
+TILE_COUNTS = {
+    "slots": _count_slots, "pairs": lambda args: cdiv(args["n"], 2 * args["BLOCK_LINES"]), "tiles": _count_tiles,
+}
 
 
 @triton.jit
@@ -60,7 +65,7 @@ def strip_range(
 
 @triton.jit
 def place_tile(
-    rest: tl.tensor, n: tl.tensor, slots: tl.tensor,
+    rest: tl.tensor, n: tl.tensor, slots: tl.tensor, pairs: tl.tensor,
     POSITIONS: tl.constexpr, LINES: tl.constexpr, GROWING: tl.constexpr, WHOLE: tl.constexpr,
 ) -> tuple:
     """Take the triangle off the tile number; gives the rest, the strip, the first position, and if the tile exists.
@@ -69,7 +74,7 @@ def place_tile(
     the work is even, and a tile number is decoded with no square root.
     """
     rest, slot = peel(rest, slots, False)
-    rest, near = peel(rest, tiles_along(n, 2 * LINES), False)
+    rest, near = peel(rest, pairs, False)
     near_low, near_high = strip_range(near, n, LINES, GROWING, WHOLE)
     near_slots = tiles_along(near_high - near_low, POSITIONS)
     is_near = slot < near_slots

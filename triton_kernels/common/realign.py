@@ -75,7 +75,7 @@ def move_runs(
 
     first = tl.arange(0, RUNS * WARPS) % WARPS * LANES
     body, skews = _per_warp(source_address + head, WARPS), _per_warp(skew, WARPS)
-    loadable = _per_warp(tl.where(writable > 0, readable, 0), WARPS)
+    loadable = _per_warp(readable, WARPS)
     word0, word1 = _load_chunks(body, first, first, loadable, LANES)
     if WARPS > 1:  # a warp's last lane has no neighbour, and loads one more chunk
         beyond2, beyond3 = _load_chunks(body, first + 1, first + LANES, tl.where(skews > 0, loadable, 0), LANES)

@@ -17,7 +17,7 @@ LONGEST_SIDE = 64
 
 def _block_shape(args: Arguments) -> tuple[int, int, int]:
     if args["TARGET"].has_warps:
-        entries = 32 * args["num_warps"]
+        entries = min(32 * args["num_warps"], power_of_two(args["entries"]))
         return entries, 1, args["TILE_BYTES"] // 4 // entries
     # A lane also needs its indices, and a sum two of everything.
     lanes, shortest = args["TILE_BYTES"] // (32 if args["FLOAT"] else 16), 32 // word_bytes(args["target_ptr"])

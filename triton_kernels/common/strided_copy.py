@@ -51,7 +51,8 @@ def _block_shape(args: Arguments) -> list[int]:
         blocks = tile_shape(lanes, [power_of_two(size) for size in sizes])
     else:
         lanes = register_lanes(args, word, args["REALIGN"] or args["LAYOUT"] == "aligned")
-        limits = [snug_block(sizes[0], 1024 // word), *(snug_block(size, 4) for size in sizes[1:])]
+        shortest = 128 if args["LAYOUT"] == "strided" else 1024 // word
+        limits = [snug_block(sizes[0], shortest), *(snug_block(size, 4) for size in sizes[1:])]
         if args["REALIGN"]:
             lanes = min(lanes, limits[0] * most_runs(word))
         blocks = tile_shape(lanes, limits, sorted({0, *(_densest_axis(args, side, len(sizes)) for side in "xy")}))

@@ -7,7 +7,7 @@ import triton
 import triton.language as tl
 
 from tilemove.triton_kernels.common.blocks import Arguments, power_of_two, word_bytes
-from tilemove.triton_kernels.common.lines import count_slots, count_tiles, held, packed_origin, place_tile, strip_range
+from tilemove.triton_kernels.common.lines import TILE_COUNTS, held, packed_origin, place_tile, strip_range
 from tilemove.triton_kernels.common.picking import below, clamp, load_span, pick
 from tilemove.triton_kernels.common.sums import narrow, widen
 from tilemove.triton_kernels.common.targets import ASCEND
@@ -20,6 +20,7 @@ from tilemove.triton_kernels.common.tiles import (
     own_tiles,
     take_axis,
     tile_axis,
+    tiles_along,
 )
 from tilemove.triton_kernels.common.tuning import Config, autotune, together, unspecialised
 from tilemove.triton_kernels.common.words import load, store_zeros
@@ -77,8 +78,17 @@ def _unpack_strip(
     """
     spacing = first_line + (1 - SKIP) if GROWING else n - first_line - height + (1 - SKIP)
     reach = (high - low).to(tl.int32) + ((height - 1) * (height - 2) >> 1)
-    start = packed + (packed_origin(first_line, n, GROWING, SKIP) + low)
-    span = load_span(start, spacing, lanes(LINES, 1) < height, reach, LINES, 2 * POSITIONS)
+    start, rows, row_stride = packed_origin(first_line, n, GROWING, SKIP) + low, height, spacing
+
+    # Rows that overlap would be copied one at a time, so short lines come as one run, in whole rows of the span.
+    SPAN: tl.constexpr = 2 * POSITIONS
+    pitch, lead = height * 0 + SPAN, height * 0
+    if spacing < reach:
+        pitch = spacing.to(tl.int32)
+        rows = tiles_along((height - 1) * pitch + reach, SPAN)
+        lead = tl.maximum(start + rows * SPAN - (n * (n + (1 - 2 * SKIP)) >> 1), 0).to(tl.int32)  # to end in bounds
+        start, row_stride, reach = start - lead, spacing * 0 + SPAN, reach * 0 + SPAN
+    span = load_span(packed + start, row_stride, lanes(LINES, 1) < rows, reach, LINES, SPAN)
 
     # Both count from the strip's first line.
     line, position = tl.arange(0, LINES)[None, :], lanes(POSITIONS, 1) + (first - first_line).to(tl.int32)
@@ -86,7 +96,7 @@ def _unpack_strip(
         nearer, farther = tl.minimum(line, position), tl.maximum(line, position)
         line, position = (farther if GROWING else nearer), (nearer if GROWING else farther)
     skew = line * (line - 1 if GROWING else 2 * height - 3 - line) >> 1
-    index = line * (2 * POSITIONS) + skew + (position + (first_line - low).to(tl.int32))
+    index = line * pitch + skew + (position + ((first_line - low).to(tl.int32) + lead))
     words = pick(span, clamp(index, span.numel - 1), TARGET)
     if SKIP == 1 or not SYMMETRIC:
         words &= below(SKIP - 1, line - position if GROWING else position - line).to(words.dtype)
@@ -94,11 +104,7 @@ def _unpack_strip(
 
 
 @autotune(CONFIGS, key=["MODE"])
-@triton.heuristics({
-    **together(("BLOCK_POSITIONS", "BLOCK_LINES", "BLOCK_MATRICES"), _block_shape),
-    "slots": count_slots,
-    "tiles": count_tiles,
-})
+@triton.heuristics(together(("BLOCK_POSITIONS", "BLOCK_LINES", "BLOCK_MATRICES"), _block_shape) | TILE_COUNTS)
 @unspecialised
 def transposed_triangles(
     matrix_ptr: tl.tensor, packed_ptr: tl.tensor, n: tl.tensor, row_stride: tl.tensor,
@@ -107,14 +113,14 @@ def transposed_triangles(
     MODE: tl.constexpr, GROWING: tl.constexpr, SKIP: tl.constexpr, FLOAT: tl.constexpr, WIDE: tl.constexpr,
     TARGET: tl.constexpr, size_bucket: tl.tensor, TILE_BYTES: tl.constexpr,
     BLOCK_POSITIONS: tl.constexpr, BLOCK_LINES: tl.constexpr, BLOCK_MATRICES: tl.constexpr,
-    slots: tl.tensor, tiles: tl.tensor,
+    slots: tl.tensor, pairs: tl.tensor, tiles: tl.tensor,
 ) -> None:
     """As `triangle`, where a line is a column of the matrix. A symmetric matrix's columns are also its rows."""
     WHOLE: tl.constexpr = MODE == "unpack"
     first_tile, last_tile = own_tiles(tiles, True)
     for tile in range(first_tile, last_tile):
         rest, strip, first, exists = place_tile(
-            as_index(tile, WIDE), n, slots, BLOCK_POSITIONS, BLOCK_LINES, GROWING, WHOLE
+            as_index(tile, WIDE), n, slots, pairs, BLOCK_POSITIONS, BLOCK_LINES, GROWING, WHOLE
         )
         if exists:
             rest, matrix, count, matrices = take_axis(rest, batch, BLOCK_MATRICES, 1, outer_size is None, 1, True)

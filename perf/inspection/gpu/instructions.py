@@ -49,6 +49,12 @@ def _halves(a: Array) -> Array:
     return a.copy().view("f2").reshape(-1, 2)
 
 
+def _with_one_nan(function: Callable[..., Array], a: Array, b: Array) -> Array:
+    """A GPU's sums drop NaN payloads, so they do not depend on the order of the operands."""
+    result = function(a, b)
+    return np.where(np.isnan(result), result.dtype.type("nan"), result)
+
+
 def _select(a: Array, b: Array, predicate: Array) -> Array:
     return np.where(predicate, a, b)
 
@@ -75,7 +81,8 @@ def _permute(a: Array, b: Array, selector: Array) -> Array:
 
 _function: Any
 for _name, _function in {"add": np.add, "sub": np.subtract}.items():
-    computes(rf"{_name}(\.{INT}|(\.rn)?\.f(16|32|64))", _function)
+    computes(rf"{_name}\.{INT}", _function)
+    computes(rf"{_name}(\.rn)?\.f(16|32|64)", functools.partial(_with_one_nan, _function))
 for _name, _function in {"min": np.minimum, "max": np.maximum, "neg": np.negative, "abs": np.abs}.items():
     computes(rf"{_name}\.{INT}", _function)
 for _name, _function in {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor, "not": np.invert}.items():
