@@ -35,8 +35,10 @@ def test_the_profiler_gets_the_shapes_of_a_first_call_and_of_a_relaunch():
     assert (done.returncode, done.stdout.splitlines()) == (0, ["profiled: 5x7 3x4"] * 2), done.stderr
 
 
-def test_tritons_own_pointer_wrapper_crashes_under_the_profiler():
-    assert profiled("first_call.Pointer = triton.reinterpret").returncode < 0  # killed by a signal
+def test_tritons_own_pointer_wrapper_fails_under_the_profiler():
+    """The launcher goes on with a null result, so it is killed by a signal or, with luck, only loses the shapes."""
+    done = profiled("first_call.Pointer = triton.reinterpret")
+    assert done.returncode < 0 or done.stdout.splitlines()[0] == "profiled:"
 
 
 @pytest.mark.parametrize(("drafts", "options", "stepped"), [
