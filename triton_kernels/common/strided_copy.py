@@ -41,9 +41,10 @@ CONFIGS = [
 def _block_shape(args: Arguments) -> list[int]:
     target, word = args["TARGET"], word_bytes(args["y_ptr"])
     sizes = [max(size, 2) for size in (args["size0"], args["size1"], args["size2"]) if size is not None]
-    if target.compiles and not args["size_bucket"] and args["LAYOUT"] != "aligned":
+    if target.compiles and not args["size_bucket"]:
         # A small call is over in microseconds whatever its tiles, so a few shapes of them serve every size.
-        sizes = [next(block for block in (8, 64, 512, size) if size <= block) for size in sizes]
+        coarse = 1 if args["LAYOUT"] == "aligned" else 3
+        sizes[:coarse] = [next(block for block in (4, 32, 256, size) if size <= block) for size in sizes[:coarse]]
     if target.pads_buffer:
         lanes = buffer_lanes(args, word, sizes[0], args["x_stride0"] is None and args["y_stride0"] is None)
         if args["X_SIGN"] or args["Y_SIGN"]:
@@ -52,13 +53,15 @@ def _block_shape(args: Arguments) -> list[int]:
     else:
         lanes = register_lanes(args, word, args["REALIGN"] or args["LAYOUT"] == "aligned")
         shortest = 128 if args["LAYOUT"] == "strided" else 1024 // word
-        limits = [snug_block(sizes[0], shortest), *(snug_block(size, 4) for size in sizes[1:])]
+        limits = [snug_block(sizes[0], shortest), *(snug_block(size, 16 if size >= 64 else 4) for size in sizes[1:])]
         if args["REALIGN"]:
             lanes = min(lanes, limits[0] * most_runs(word))
         blocks = tile_shape(lanes, limits, sorted({0, *(_densest_axis(args, side, len(sizes)) for side in "xy")}))
     if target.compiles:
         # The outermost axis, usually the batch, takes the rest: its length then makes no new variant.
         blocks[-1] *= max(lanes // math.prod(blocks), 1)
+    elif math.prod(blocks) < lanes // 16:  # the interpreter pays for each program
+        blocks[-1] = min(16 * blocks[-1], power_of_two(sizes[-1]))
     return [*blocks, 1, 1][:3]
 
 
