@@ -19,8 +19,8 @@ class Tensors(NamedTuple):
     slot_mapping: Any
     sampled_token_ids: Any
     block_tables: Any
-    spec_token: Any
-    accepted_num: Any
+    spec_token: Any = None
+    accepted_num: Any = None
 
     def given(self) -> dict[str, Any]:
         return {name: tensor for name, tensor in self._asdict().items() if tensor is not None}

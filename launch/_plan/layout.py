@@ -77,6 +77,15 @@ def describe(tensor: torch.Tensor) -> Description:
     return tensor.shape, tensor.stride(), tensor.dtype, tensor.device, phase, tensor.is_conj(), tensor.is_neg()
 
 
+def describe_indices(tensors: Sequence[torch.Tensor]) -> tuple[list[int], tuple[Description, ...]]:
+    """The addresses of several integer tensors, and what `describe` gives for each, in less time."""
+    addresses = list(map(torch.Tensor.data_ptr, tensors))
+    return addresses, tuple([
+        (t.shape, t.stride(), t.dtype, t.device, address % VECTOR_BYTES if address else -1, False, t.is_neg())
+        for t, address in zip(tensors, addresses)  # noqa: B905
+    ])
+
+
 def index_layout(name: str, description: Description) -> Layout:
     layout = Layout.of(name, description)
     if layout.negative:

@@ -45,8 +45,6 @@ def _keeps_every_bit(backend: Backend, device: torch.device) -> bool:
         try:
             Launch(backend, reverse_by_picking, [words.itemsize] * 2, args).caller()(x, y)
         except Exception as error:  # each release of the compiler has its own kinds of error
-            if isinstance(error, torch.OutOfMemoryError):
-                raise
             warnings.warn(f"{backend.name} cannot gather ({type(error).__name__}): some calls are slower", stacklevel=2)
             return False
         if not torch.equal(y.cpu().view(-1, BLOCK), words.view(-1, BLOCK).flip(1)):
