@@ -68,6 +68,7 @@ def save(name):
 
 
 @on_both_paths
+@pytest.mark.skipif(torch.__version__ < "2.8", reason="torch 2.7 cannot open the archives that later releases save")
 @pytest.mark.parametrize("name", PROGRAMS)
 @pytest.mark.parametrize("batch", [4, 7])
 def test_a_saved_program_loads_and_runs(name, batch):

@@ -52,7 +52,7 @@ def _block_shape(args: Arguments) -> list[int]:
         blocks = tile_shape(lanes, [power_of_two(size) for size in sizes])
     else:
         lanes = register_lanes(args, word, args["REALIGN"] or args["LAYOUT"] == "aligned")
-        shortest = 128 if args["LAYOUT"] == "strided" else 1024 // word
+        shortest = 128 if args["LAYOUT"] == "strided" and sizes[0] > 256 else 1024 // word
         limits = [snug_block(sizes[0], shortest), *(snug_block(size, 16 if size >= 64 else 4) for size in sizes[1:])]
         if args["REALIGN"]:
             lanes = min(lanes, limits[0] * most_runs(word))
