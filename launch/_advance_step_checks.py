@@ -96,6 +96,9 @@ def check_values(tensors: Tensors, advancing: int, block_size: int, cann: bool) 
     columns = [position // block_size for position in positions]
     places = ([c // width for c in columns], [c % width for c in columns]) if cann else (rows, columns)
     blocks = tensors.block_tables[places].tolist()
+    if not cann and (lowest := min(blocks, default=0)) < 0:
+        row, column = (indices[blocks.index(lowest)] for indices in places)
+        raise ValueError(f"request {row} reaches block_tables[{row}, {column}], which is {lowest} and names no block")
     slots = [
         (block + (width * row if cann else 0)) * block_size + position % block_size
         for block, row, position in zip(blocks, rows, positions, strict=True)

@@ -53,7 +53,8 @@ def _slots(
 ) -> tuple:
     """The slots of positions (low, high) in table rows `row`; -1 outside the table or the slot's dtype.
 
-    LOG2 is the logarithm of PAGE_SIZE, given when shifts and int32 offsets suffice, and otherwise None.
+    A negative entry names no block, and gives -1 too, unless CANN. LOG2 is the logarithm of PAGE_SIZE, given when
+    shifts and int32 offsets suffice, and otherwise None.
     """
     if LOG2 is None:
         size = tl.full((), PAGE_SIZE, tl.int64)
@@ -87,6 +88,8 @@ def _slots(
         was_negative = block_high < 0
         block_low, block_high = add(block_low, block_high, lead.to(tl.int32), lead_high)
         valid = valid & (was_negative | (block_high >= 0))
+    else:
+        valid = valid & (block_high >= 0)
 
     if LOG2 is None:
         block = joined(block_low, block_high)

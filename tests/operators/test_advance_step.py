@@ -37,7 +37,7 @@ def advance_step(tensors, requests, queries, block_size, cann_cores=None):
         column = position // block_size
         block = table[column // width][column % width] + width * row if cann_cores else table[row][column]
         value = block * block_size + position % block_size
-        return value if wrapped(value, bits[3]) == value else -1
+        return value if wrapped(value, bits[3]) == value and (cann_cores or block >= 0) else -1
 
     if "spec_token" in tensors:
         drafts, accepted = tensors["spec_token"].tolist(), tensors["accepted_num"].tolist()
@@ -186,6 +186,16 @@ def test_a_table_with_no_columns_gives_no_slots(shape, options):
     check_step(fenced(values(3, width=0, **shape)), check=False, **options)
 
 
+@each_target(kernel)
+@pytest.mark.parametrize(("length", "options", "slot"), [
+    (5, {"check": False}, -1), (3, {"check": True}, 23), (5, {"cann_cores": 4, "check": True}, -3),
+], ids=["reached", "unused", "cann"])
+def test_a_tables_negative_padding(tiling, length, options, slot):
+    tokens, positions, lengths, slots = state = tensor([[0], [0], [length], [0]])
+    launch.advance_step(tokens, tensor([40]), positions, lengths, slots, tensor([[5, -1]]), 1, 1, 4, **options)
+    assert state.tolist() == [[40], [length], [length + 1], [slot]]
+
+
 def test_columns_of_one_buffer_do_not_alias():
     state = tensor([[0, 0, 3, 0], [0, 0, 6, 0]])
     tokens, positions, lengths, slots = state.unbind(1)
@@ -196,6 +206,8 @@ def test_columns_of_one_buffer_do_not_alias():
 @pytest.mark.parametrize(("drafts", "name", "value", "narrow", "message"), [
     (0, "seq_lens", 32, (), r"request 0, from seq_lens, is 32, but block_tables covers \[0, 32\)"),
     (0, "seq_lens", -1, (), "is -1, but block_tables covers"),
+    (0, "block_tables", -1, (), r"request 0 reaches block_tables\[0, \d\], which is -1"),
+    (2, "block_tables", -7, (), "which is -7 and names no block"),
     (0, "block_tables", 2**30, ("slot_mapping",), "slot_mapping would receive .* torch.int32"),
     (0, "block_tables", 2**62, (), "slot_mapping would receive .* torch.int64"),
     (0, "sampled_token_ids", 2**31, ("input_tokens",), "input_tokens would receive 2147483648"),
