@@ -9,7 +9,7 @@ from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distrib
 from torch.distributed.tensor.debug import CommDebugMode
 
 from tests.operators import test_advance_step as decoding
-from tests.samples import SHARDED, oracles
+from tests.samples import CALLS, SHARDED, oracles
 from tilemove import launch
 
 
@@ -34,6 +34,11 @@ def check_the_rest(mesh):
     feeds, counts = (distribute_tensor(torch.tensor(t), mesh, [Shard(0)]) for t in (range(5), [2, 0, 1, 3, 1]))
     assert launch.feeds_repeat(feeds, counts, 8).full_tensor().tolist() == [0, 0, 2, 3, 3, 3, 4, 0]
 
+    table, ids = torch.randint(99, (8, 6)).float(), torch.tensor([1, 7, 3, 4, 0, 6])
+    for ours, oracle in CALLS.values():
+        sharded = distribute_tensor(ids, mesh, [Replicate()]), distribute_tensor(table, mesh, [Shard(0)])
+        assert torch.equal(ours(torch.nn.functional.embedding(*sharded)).full_tensor(), oracle(table[ids]))
+
     x = torch.randn(5, 4)
     compiled = torch.compile(lambda x: launch.roll(x, 1, 1) * 2, backend="aot_eager", fullgraph=True)
     assert torch.equal(compiled(distribute_tensor(x, mesh, [Shard(0)])).full_tensor(), x.roll(1, 1) * 2)
@@ -44,7 +49,9 @@ def check_the_rest(mesh):
         tensors = decoding.values(5, 3)
         want = oracles.advance_step(tensors, 5, 3, 4)
         sharded = {name: distribute_tensor(value, mesh, [placement]) for name, value in tensors.items()}
+        versions = {name: value._version for name, value in sharded.items()}
         launch.advance_step(**sharded, num_seqs=5, num_queries=3, block_size=4)
+        assert {name for name, value in sharded.items() if value._version > versions[name]} == set(decoding.STATE)
         assert {name: sharded[name].full_tensor().tolist() for name in decoding.STATE} == want
 
 
