@@ -8,6 +8,7 @@ import torch
 
 from tilemove.launch._plan.arguments import choice, dense, dense_out, flag
 from tilemove.launch._plan.layout import (
+    PICKED_WORD,
     Axis,
     Description,
     Layout,
@@ -206,7 +207,8 @@ def _launch(
 
     def picks() -> bool:
         """Where lines are runs on both sides, a box of them is quicker than picking."""
-        return plain and target.box_masks_only and not runs and word <= 4 and can_pick(backend, matrix.device, bucket)
+        suits = plain and target.box_masks_only and not runs and word <= PICKED_WORD
+        return suits and can_pick(backend, matrix.device, bucket)
 
     matrix_reach = (n - 1) * sum(strides) + 1
     dense = matrix_reach <= 2 * n * n if packing else sorted(strides) == [1, n]

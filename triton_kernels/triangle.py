@@ -11,7 +11,7 @@ from tilemove.triton_kernels.common.blocks import (
     tile_shape,
     word_bytes,
 )
-from tilemove.triton_kernels.common.lines import TILE_COUNTS, held, packed_origin, place_tile
+from tilemove.triton_kernels.common.lines import TILE_NUMBERING, held, packed_origin, place_tile
 from tilemove.triton_kernels.common.realign import move_runs
 from tilemove.triton_kernels.common.sums import narrow, widen
 from tilemove.triton_kernels.common.targets import ASCEND, GPU, INTERPRETER
@@ -151,7 +151,7 @@ def _zero_range(line: tl.tensor, n: tl.tensor, MODE: tl.constexpr, GROWING: tl.c
 
 
 @autotune(CONFIGS, key=["MODE", "LAYOUT"])
-@triton.heuristics(together(("BLOCK_POSITIONS", "BLOCK_LINES", "BLOCK_MATRICES"), _block_shape) | TILE_COUNTS)
+@triton.heuristics(together(("BLOCK_POSITIONS", "BLOCK_LINES", "BLOCK_MATRICES"), _block_shape) | TILE_NUMBERING)
 @unspecialised
 def triangle(
     matrix_ptr: tl.tensor, packed_ptr: tl.tensor,

@@ -10,6 +10,7 @@ from tilemove.triton_kernels.common.blocks import pack_axes
 from tilemove.triton_kernels.common.targets import VECTOR_BYTES, Target
 
 WIDEST_WORD = 8
+PICKED_WORD = 4  # Ascend gathers nothing wider
 # Lanes past the end of a tile must not overflow int32 either.
 NARROW_LIMIT = (1 << 31) - (1 << 20)
 # Triton compiles an argument that is None out of a kernel, so these become compile-time facts.

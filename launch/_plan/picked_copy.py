@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from tilemove.launch._plan.layout import (
     NO_SHIFT,
+    PICKED_WORD,
     Axis,
     Layout,
     axis_arguments,
@@ -21,7 +22,6 @@ from tilemove.launch._runtime.launch import Launch
 from tilemove.triton_kernels.common.blocks import BUFFER_BLOCK, reciprocal
 from tilemove.triton_kernels.common.targets import Target
 
-PICKED_WORD = 4  # Ascend gathers nothing wider
 # In bytes. Past the first, skipping words costs more than copying them one by one; past the second, so does picking.
 LONGEST_STEP, LONGEST_CELL = 64, 512
 ONE_WORD = Axis(1, 1, 1)

@@ -21,9 +21,11 @@ def can_pick(backend: Backend, device: torch.device, size_bucket: int) -> bool:
     from tilemove.launch._runtime import winners
 
     key = json.dumps(["gather", backend.name, *_compilers()])
-    if winners.recall(key) is None and size_bucket and backend.may_tune() and not backend.capturing():
-        winners.remember(key, "exact" if _keeps_every_bit(backend, device) else "inexact")
-    return winners.recall(key) == "exact"
+    verdict = winners.recall(key)
+    if verdict is None and size_bucket and backend.may_tune() and not backend.capturing():
+        verdict = "exact" if _keeps_every_bit(backend, device) else "inexact"
+        winners.remember(key, verdict)
+    return verdict == "exact"
 
 
 @functools.cache

@@ -4,7 +4,7 @@ import triton
 import triton.language as tl
 
 from tilemove.triton_kernels.common.halves import load_vector
-from tilemove.triton_kernels.common.picking import below, pick
+from tilemove.triton_kernels.common.picking import below, clamp, pick
 from tilemove.triton_kernels.common.targets import ASCEND, GPU, INTERPRETER
 from tilemove.triton_kernels.common.tiles import offset, own_tiles, tile_axis
 from tilemove.triton_kernels.common.tuning import unspecialised
@@ -14,7 +14,7 @@ TILE_COUNTS = {ASCEND: 1024, GPU: 1024, INTERPRETER: 16384}
 
 @triton.jit
 def clamped(counts: tl.tensor, limit: tl.tensor) -> tl.tensor:
-    return tl.minimum(tl.maximum(counts.to(tl.int64), 0), limit)
+    return clamp(counts.to(tl.int64), limit)
 
 
 @triton.jit

@@ -8,6 +8,7 @@ import triton
 import triton.language as tl
 
 from tilemove.triton_kernels.common.blocks import Arguments, cdiv, outer_tiles
+from tilemove.triton_kernels.common.picking import below
 from tilemove.triton_kernels.common.tiles import peel, tiles_along
 
 
@@ -25,7 +26,7 @@ def _count_tiles(args: Arguments) -> int:
 
 
 # The heuristics that follow a block shape.
-TILE_COUNTS = {
+TILE_NUMBERING = {
     "slots": _count_slots, "pairs": lambda args: cdiv(args["n"], 2 * args["BLOCK_LINES"]), "tiles": _count_tiles,
 }
 
@@ -38,6 +39,19 @@ def held(line: tl.tensor, n: tl.tensor, GROWING: tl.constexpr, SKIP: tl.constexp
     else:
         low, high = line + SKIP, n
     return low, high
+
+
+@triton.jit
+def holds(line: tl.tensor, position: tl.tensor, GROWING: tl.constexpr, SKIP: tl.constexpr) -> tl.tensor:
+    """All bits set where the triangle holds the entry, and none elsewhere."""
+    return below(SKIP - 1, line - position if GROWING else position - line)
+
+
+@triton.jit
+def mirrored_inside(line: tl.tensor, position: tl.tensor, GROWING: tl.constexpr) -> tuple:
+    """The line and position of an entry or of its mirror image, whichever lies on the triangle's side."""
+    nearer, farther = tl.minimum(line, position), tl.maximum(line, position)
+    return (farther if GROWING else nearer), (nearer if GROWING else farther)
 
 
 @triton.jit

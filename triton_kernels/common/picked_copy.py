@@ -7,6 +7,7 @@ import triton
 import triton.language as tl
 
 from tilemove.triton_kernels.common.blocks import (
+    BUFFER_BLOCK,
     Arguments,
     cdiv,
     outer_tiles,
@@ -27,11 +28,11 @@ def _block_shape(args: Arguments) -> tuple[int, int, int]:
     # On chip, a lane also needs three indices, and the span holds twice the lanes.
     lanes = args["TILE_BYTES"] // (16 if on_chip else 4)
     shortest = max(128 // word if on_chip else 32 * args["num_warps"], 4 * power_of_two(period))
-    columns = max(min(snug_block(args["cells"] * period, shortest), lanes), 32 // word)
+    columns = max(min(snug_block(args["cells"] * period, shortest), lanes), BUFFER_BLOCK // word)
 
     def span(columns: int) -> int:
         reach = (columns // period - 1) * abs(args["step"]) + (args["cell"] - 1) * abs(args["cell_stride"]) + 1
-        return max(power_of_two(reach), 32 // word) if on_chip else 1
+        return max(power_of_two(reach), BUFFER_BLOCK // word) if on_chip else 1
 
     while span(columns) > 2 * lanes:
         columns //= 2

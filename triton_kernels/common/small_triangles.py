@@ -3,8 +3,8 @@
 import triton
 import triton.language as tl
 
-from tilemove.triton_kernels.common.blocks import Arguments, cdiv, outer_tiles, power_of_two, word_bytes
-from tilemove.triton_kernels.common.lines import held, packed_origin
+from tilemove.triton_kernels.common.blocks import BUFFER_BLOCK, Arguments, cdiv, outer_tiles, power_of_two, word_bytes
+from tilemove.triton_kernels.common.lines import held, holds, mirrored_inside, packed_origin
 from tilemove.triton_kernels.common.picking import below, load_picked, quotient
 from tilemove.triton_kernels.common.sums import narrow, widen
 from tilemove.triton_kernels.common.targets import ASCEND, GPU
@@ -20,7 +20,8 @@ def _block_shape(args: Arguments) -> tuple[int, int, int]:
         entries = min(32 * args["num_warps"], power_of_two(args["entries"]))
         return entries, 1, args["TILE_BYTES"] // 4 // entries
     # A lane also needs its indices, and a sum two of everything.
-    lanes, shortest = args["TILE_BYTES"] // (32 if args["FLOAT"] else 16), 32 // word_bytes(args["target_ptr"])
+    lanes = args["TILE_BYTES"] // (32 if args["FLOAT"] else 16)
+    shortest = BUFFER_BLOCK // word_bytes(args["target_ptr"])
     entries, span = (max(power_of_two(args[name]), shortest) for name in ("entries", "reach"))
     entries = min(entries, lanes // 2)
     return entries, span, max(min(lanes // entries, 2 * lanes // span), 1)
@@ -85,9 +86,8 @@ def small_triangles(
             if line_stride is None:
                 line, position = position, line
             if MODE == "unpack_symmetric":
-                nearer, farther = tl.minimum(line, position), tl.maximum(line, position)
-                line, position = (farther if GROWING else nearer), (nearer if GROWING else farther)
-            inside = below(SKIP - 1, line - position if GROWING else position - line)
+                line, position = mirrored_inside(line, position, GROWING)
+            inside = holds(line, position, GROWING, SKIP)
             places = (packed_origin(line, n, GROWING, SKIP) + position) & inside
         words = load_picked(source, source_batch_stride, matrices, reach, places, wanted, TARGET, BLOCK_MATRICES, SPAN)
         if MODE == "pack_sum":

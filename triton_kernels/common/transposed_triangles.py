@@ -7,8 +7,16 @@ import triton
 import triton.language as tl
 
 from tilemove.triton_kernels.common.blocks import Arguments, power_of_two, word_bytes
-from tilemove.triton_kernels.common.lines import TILE_COUNTS, held, packed_origin, place_tile, strip_range
-from tilemove.triton_kernels.common.picking import below, clamp, load_span, pick
+from tilemove.triton_kernels.common.lines import (
+    TILE_NUMBERING,
+    held,
+    holds,
+    mirrored_inside,
+    packed_origin,
+    place_tile,
+    strip_range,
+)
+from tilemove.triton_kernels.common.picking import clamp, load_span, pick
 from tilemove.triton_kernels.common.sums import narrow, widen
 from tilemove.triton_kernels.common.targets import ASCEND
 from tilemove.triton_kernels.common.tiles import (
@@ -93,18 +101,17 @@ def _unpack_strip(
     # Both count from the strip's first line.
     line, position = tl.arange(0, LINES)[None, :], lanes(POSITIONS, 1) + (first - first_line).to(tl.int32)
     if SYMMETRIC:
-        nearer, farther = tl.minimum(line, position), tl.maximum(line, position)
-        line, position = (farther if GROWING else nearer), (nearer if GROWING else farther)
+        line, position = mirrored_inside(line, position, GROWING)
     skew = line * (line - 1 if GROWING else 2 * height - 3 - line) >> 1
     index = line * pitch + skew + (position + ((first_line - low).to(tl.int32) + lead))
     words = pick(span, clamp(index, span.numel - 1), TARGET)
     if SKIP == 1 or not SYMMETRIC:
-        words &= below(SKIP - 1, line - position if GROWING else position - line).to(words.dtype)
+        words &= holds(line, position, GROWING, SKIP).to(words.dtype)
     return words
 
 
 @autotune(CONFIGS, key=["MODE"])
-@triton.heuristics(together(("BLOCK_POSITIONS", "BLOCK_LINES", "BLOCK_MATRICES"), _block_shape) | TILE_COUNTS)
+@triton.heuristics(together(("BLOCK_POSITIONS", "BLOCK_LINES", "BLOCK_MATRICES"), _block_shape) | TILE_NUMBERING)
 @unspecialised
 def transposed_triangles(
     matrix_ptr: tl.tensor, packed_ptr: tl.tensor, n: tl.tensor, row_stride: tl.tensor,
