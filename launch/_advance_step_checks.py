@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import torch
 
-from tilemove.launch._plan.arguments import index_dtype, same_device
+from tilemove.launch._plan.arguments import index_dtype, same_device, same_shape
+from tilemove.launch._plan.symbolic import surely
 
 STATE = ("input_tokens", "input_positions", "seq_lens", "slot_mapping")
 
@@ -30,16 +31,16 @@ def check_arguments(tensors: Tensors, requests: int, queries: int, block_size: i
     for name, tensor in tensors.given().items():
         index_dtype(name, tensor)
         same_device(name, tensor, "input_tokens", tensors.input_tokens)
-    if requests < 0:
+    if surely(requests < 0):
         raise ValueError(f"num_seqs must not be negative, got {requests}")
-    if queries < 0 or queries > requests:
+    if surely(queries < 0) or surely(queries > requests):
         raise ValueError(f"num_queries must be in [0, num_seqs = {requests}], got {queries}")
     if block_size < 1 or block_size >= 1 << 63:
         raise ValueError(f"block_size must be in [1, 2**63), got {block_size}")
     if cores is not None and cores < 1:
         raise ValueError(f"cann_cores must be at least 1, got {cores}")
     table, drafts = tensors.block_tables, tensors.spec_token
-    if len(table.shape) != 2 or table.shape[0] != requests:
+    if len(table.shape) != 2 or surely(table.shape[0] != requests):
         raise ValueError(f"block_tables must have shape (num_seqs = {requests}, W), got {tuple(table.shape)}")
     if (drafts is None) != (tensors.accepted_num is None):
         missing = "spec_token" if drafts is None else "accepted_num"
@@ -51,9 +52,9 @@ def check_arguments(tensors: Tensors, requests: int, queries: int, block_size: i
     else:
         if cores is not None:
             raise ValueError(f"cann_cores must be None with spec_token and accepted_num, got {cores}")
-        if queries != requests:
+        if surely(queries != requests):
             raise ValueError(f"num_queries must equal num_seqs = {requests} with spec_token, got {queries}")
-        if len(drafts.shape) != 2 or drafts.shape[0] != requests or drafts.shape[1] < 1:
+        if len(drafts.shape) != 2 or surely(drafts.shape[0] != requests) or drafts.shape[1] < 1:
             raise ValueError(f"spec_token must have shape (num_seqs = {requests}, K >= 1), got {tuple(drafts.shape)}")
         entries = drafts.shape[1] + 1
         _check_shape(tensors, "sampled_token_ids", (requests, entries))
@@ -64,7 +65,7 @@ def check_arguments(tensors: Tensors, requests: int, queries: int, block_size: i
 
 def _check_shape(tensors: Tensors, name: str, *allowed: tuple[int, ...]) -> None:
     shape = tuple(getattr(tensors, name).shape)
-    if not any(len(shape) == len(option) and shape == option for option in allowed):
+    if not any(same_shape(shape, option) for option in allowed):
         raise ValueError(f"{name} must have shape {' or '.join(map(str, allowed))}, got {shape}")
 
 

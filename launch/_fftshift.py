@@ -4,8 +4,10 @@ import torch
 
 from tilemove.launch._plan.arguments import Integers, axis, dense, integers
 from tilemove.launch._roll import roll
+from tilemove.launch._torch.tracers import launcher
 
 
+@launcher
 def fftshift(x: torch.Tensor, dim: Integers | None = None, *, out: torch.Tensor | None = None) -> torch.Tensor:
     """Move the zero frequency to the centre of each axis in `dim`, or of every axis: `torch.fft.fftshift` in one pass.
 
@@ -16,6 +18,7 @@ def fftshift(x: torch.Tensor, dim: Integers | None = None, *, out: torch.Tensor 
     return roll(x, [x.shape[k] // 2 for k in dims], dims, out=out)
 
 
+@launcher
 def ifftshift(x: torch.Tensor, dim: Integers | None = None, *, out: torch.Tensor | None = None) -> torch.Tensor:
     """Undo `fftshift`.
 

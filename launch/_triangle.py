@@ -26,8 +26,10 @@ from tilemove.launch._plan.result import Plan, Result
 from tilemove.launch._runtime.backends import TORCH, Backend, for_device, planner
 from tilemove.launch._runtime.gather_trial import can_pick
 from tilemove.launch._runtime.launch import Launch
-from tilemove.launch._torch.registry import Operator, register_linear
+from tilemove.launch._torch.library import Operator
+from tilemove.launch._torch.registry import register_linear
 from tilemove.launch._torch.routing import dispatch, is_plain
+from tilemove.launch._torch.tracers import launcher
 from tilemove.triton_kernels.common.blocks import SHORTEST_RUN, reciprocal
 
 # The longest side whose index products fit int32.
@@ -35,6 +37,7 @@ NARROW_SIDE = 32000
 UPLOS, ORDERS = ("U", "L", "u", "l"), ("column", "row")
 
 
+@launcher
 def trttp(
     a: torch.Tensor, uplo: str = "U", *, order: str = "column", diagonal: bool = True, out: torch.Tensor | None = None
 ) -> torch.Tensor:
@@ -54,6 +57,7 @@ def trttp(
     return dispatch(TRTTP, a, *options, out=out)
 
 
+@launcher
 def tpttr(
     ap: torch.Tensor, uplo: str = "U", *, order: str = "column", diagonal: bool = True, symmetric: bool = False,
     out: torch.Tensor | None = None,

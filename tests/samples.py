@@ -6,8 +6,10 @@ from types import SimpleNamespace
 
 import pytest
 
+from tests.support import Program, whole_numbers
 from tilemove import launch
 
+LAUNCHERS = sorted(set(launch.__all__) - {"enable", "disable"})
 FILES = [
     importlib.import_module(f"tests.operators.{path.stem}")
     for path in sorted(Path(__file__).with_name("operators").glob("test_*.py"))
@@ -19,11 +21,13 @@ def _merged(table):
 
 
 # Each operator's contract in plain Python and torch indexing, under the operator's name.
-oracles = SimpleNamespace(**{name: vars(file)[name] for file in FILES for name in launch.__all__ if name in vars(file)})
+oracles = SimpleNamespace(**{name: vars(file)[name] for file in FILES for name in LAUNCHERS if name in vars(file)})
 # (ours, oracle) for a [6, 6] tensor.
 CALLS = _merged("CALLS")
-# Functions of no arguments, for what those calls leave out of `opcheck`.
-OTHER_CALLS = _merged("OTHER_CALLS")
+# `Program`s, with sizes taken from shapes or from data, extreme integers, and tensors that are written.
+PROGRAMS = _merged("PROGRAMS") | {
+    name: Program(ours, oracle, lambda batch: (whole_numbers(6, 6),)) for name, (ours, oracle) in CALLS.items()
+}
 # (ours, oracle, the input's shape, the axes on which a DTensor's shard must stay where it is).
 SHARDED = _merged("SHARDED")
 # Functions of a batch size, for counting compiled variants.

@@ -4,9 +4,12 @@ import contextlib
 import dataclasses
 import functools
 import math
+from collections.abc import Callable
+from typing import NamedTuple
 
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from tilemove.launch._runtime import backends, installation
 from tilemove.perf.bench.device_checks import preferring
@@ -51,6 +54,27 @@ def device():
 
 def tensor(values, **options):
     return torch.tensor(values, **options).to(device())
+
+
+def whole_numbers(*shape):
+    return torch.randint(-9, 10, shape).float().to(device())
+
+
+class Passing(TorchDispatchMode):
+    """Any mode sends calls through the dispatcher."""
+
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        return op(*args, **kwargs or {})
+
+
+class Program(NamedTuple):
+    """`ours` and `oracle` take the tensors that `inputs` makes for a batch size, and may write to them."""
+
+    ours: Callable
+    oracle: Callable
+    inputs: Callable
+    differentiable: bool = True
+    writes_views: bool = False  # of axis 0
 
 
 def runnable(configs):

@@ -1,11 +1,14 @@
 """Checks of Python arguments. They pass symbolic integers through, and `torch.compile` traces them."""
 
+import math
 import operator
 from collections.abc import Iterable, Sequence
 from typing import Any, SupportsIndex
 
 import numpy
 import torch
+
+from tilemove.launch._plan.symbolic import surely
 
 Integers = SupportsIndex | Iterable[SupportsIndex]
 
@@ -26,9 +29,13 @@ def dense_out(out: Any) -> None:
 def integer(name: str, value: Any) -> int:
     if type(value) is int or isinstance(value, torch.SymInt):
         return value  # type: ignore[return-value]
-    if isinstance(value, torch.Tensor) and value.device.type != "cpu":
-        raise TypeError(f"{name} must be an integer on the host, got a tensor on {value.device}")
-    if not isinstance(value, bool):
+    if isinstance(value, torch.Tensor):
+        if value.device.type != "cpu":
+            raise TypeError(f"{name} must be an integer on the host, got a tensor on {value.device}")
+        if not value.is_floating_point() and not value.is_complex() and math.prod(value.shape) == 1:
+            # A trace must read it on each run. Under `jit.trace`, every size is such a tensor.
+            return value if torch.jit.is_tracing() else torch.sym_int(value.item())  # type: ignore[return-value]
+    elif not isinstance(value, bool):
         try:
             return operator.index(value)
         except TypeError:
@@ -95,9 +102,13 @@ def index_dtype(name: str, tensor: Any) -> None:
         raise TypeError(f"{name} must have dtype int32 or int64, got {tensor.dtype}")
 
 
+def same_shape(first: Sequence[int], second: Sequence[int]) -> bool:
+    return len(first) == len(second) and not any(surely(a != b) for a, b in zip(first, second, strict=True))
+
+
 def matches_result(out: Any, shape: Sequence[int], source: Any) -> None:
     if out.dtype != source.dtype:
         raise TypeError(f"out must have the result's dtype {source.dtype}, got {out.dtype}")
     same_device("out", out, "the input", source)
-    if tuple(out.shape) != tuple(shape):
+    if not same_shape(out.shape, shape):
         raise ValueError(f"out must have the result's shape {tuple(shape)}, got {tuple(out.shape)}")

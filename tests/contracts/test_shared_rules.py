@@ -1,12 +1,13 @@
 """The rules that hold for every operator."""
 
+import contextlib
 import threading
 
 import pytest
 import torch
 
-from tests.samples import CALLS, each_call
-from tests.support import Fenced, assert_same_bits, device, each_target, on_both_paths, tensor
+from tests.samples import CALLS, PROGRAMS, each_call
+from tests.support import Fenced, Passing, assert_same_bits, device, each_target, on_both_paths, tensor
 from tilemove import launch
 from tilemove.launch._runtime import backends
 from tilemove.triton_kernels.common import strided_copy
@@ -72,11 +73,40 @@ def test_inputs_that_are_not_dense(ours, oracle):
         ours(torch.eye(6).to_sparse())
 
 
-def test_a_tensor_whose_storage_was_freed():
-    x = tensor([1.0, 2.0])
-    x.untyped_storage().resize_(0)
-    with pytest.raises(ValueError, match="storage was freed"):
-        launch.roll(x, 1)
+each_route = pytest.mark.parametrize("route", [contextlib.nullcontext, Passing], ids=["direct", "dispatcher"])
+
+
+@each_route
+@pytest.mark.parametrize("program", PROGRAMS.values(), ids=PROGRAMS)
+@pytest.mark.parametrize(("kept", "fate"), [(0, "freed"), (0.25, "shrunk")])
+def test_a_storage_resized_under_any_argument(route, program, kept, fate):
+    for place in range(len(program.inputs(8))):
+        inputs = program.inputs(8)
+        if inputs[place].ndim:  # a 0-d tensor is an integer, which torch reads
+            program.ours(*inputs)  # a kept plan must not hide it
+            storage = inputs[place].untyped_storage()
+            storage.resize_(int(kept * inputs[place].nbytes))
+            # A sample that takes a view of its input meets torch's own refusal first.
+            with route(), pytest.raises((ValueError, RuntimeError), match=f"was {fate}|out of bounds for storage"):
+                program.ours(*inputs)
+
+
+@each_route
+@each_call
+def test_out_needs_its_own_memory_on_either_route(route, ours, oracle):
+    x = torch.randn(6, 6).to(device())
+    shape, buffer = oracle(x).shape, torch.zeros(400).to(device())
+    tail = buffer[200:200 + shape.numel()].view(shape)
+    with route():
+        if len(shape) > 1:
+            with pytest.raises(ValueError, match="out overlaps itself"):
+                ours(x, out=buffer.as_strided(shape, [1] * len(shape)))
+        with pytest.raises(ValueError, match="out overlaps"):
+            ours(buffer[190:226].view(6, 6), out=tail)
+        assert not buffer.any()
+        buffer.untyped_storage().resize_(804)
+        with pytest.raises(ValueError, match=r"out has shape .* shrunk to 804 bytes"):
+            ours(x, out=tail)
 
 
 def test_tensors_on_two_devices():

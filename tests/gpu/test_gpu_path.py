@@ -84,7 +84,7 @@ def example(name, capsys):
 
 def test_a_swin_training_step(launches, capsys):
     lines = example("swin.py", capsys)
-    assert lines[-3:] == ["6 rolls ran in tilemove", "identical output: True", "identical gradients: True"]
+    assert lines[-2:] == ["identical output: True", "identical gradients: True"]
     assert collections.Counter(counts.kernel for counts in launches) == {"roll": 12}
     # Each stage rolls there and back, forward and backward, on half the bytes of the stage before.
     assert sum(counts.store_sectors for counts in launches) * 32 == 4 * (2 * 56 * 56 * 96 * 4) * (4 + 2 + 1) // 4

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from tests.strategies import ANY_INT64, tilings
 from tests.support import (
     Fenced,
+    Program,
     device,
     each_target,
     each_tiling,
@@ -104,7 +105,48 @@ def _step_on_device(requests, queries=None, **shape):
     launch.advance_step(**tensors, **sizes, check=False)
 
 
-OTHER_CALLS = {"advance_step": lambda: _step_on_device(3), "speculative step": lambda: _step_on_device(3, drafts=2)}
+def _program(views, buffers, drafts=0, **traits):
+    """A step on the state that `views` finds in `buffers`, which is a function of the number of entries."""
+    others = ["sampled_token_ids", "block_tables", *(["spec_token", "accepted_num"] if drafts else [])]
+
+    def arguments(tensors):
+        requests = tensors[0].shape[0]
+        state = views(requests * (drafts + 1), *tensors[len(others):])
+        return dict(zip([*others, *STATE], [*tensors[:len(others)], *state], strict=True)), requests
+
+    def ours(*tensors):
+        named, requests = arguments(tensors)
+        launch.advance_step(**named, num_seqs=requests, num_queries=requests, block_size=4)
+        return named["seq_lens"] * 2
+
+    def oracle(*tensors):
+        named, requests = arguments(tensors)
+        for name, new in advance_step(named, requests, requests, 4).items():
+            named[name].copy_(torch.tensor(new))
+        return named["seq_lens"] * 2
+
+    def inputs(batch):
+        tensors = values(batch, drafts=drafts)
+        return *(tensors[name].to(device()) for name in others), *buffers(batch * (drafts + 1))
+
+    return Program(ours, oracle, inputs, **traits)
+
+
+def _buffer(*shape):
+    return torch.randint(7, shape).to(device())
+
+
+PROGRAMS = {
+    "a step on rows of one buffer": _program(lambda n, *rows: rows, lambda n: _buffer(4, n).unbind()),
+    "a step on offset views": _program(
+        lambda n, *tails: [tail[:n] for tail in tails], lambda n: [_buffer(2 * n + 2)[n:] for _ in STATE],
+        writes_views=True,
+    ),
+    "a step on columns": _program(
+        lambda n, state: [state[:n, k] for k in range(4)], lambda n: [_buffer(n + 3, 4)], writes_views=True
+    ),
+    "a speculative step": _program(lambda n, *state: state, lambda n: [_buffer(n) for _ in STATE], drafts=2),
+}
 BATCHED = {"advance_step": lambda batch: _step_on_device(batch, batch - batch // 8, width=64, block_size=16)}
 
 MIXED = ("seq_lens", "block_tables")

@@ -9,6 +9,7 @@ from tests.support import (
     DTYPES,
     LAYOUTS,
     Fenced,
+    Program,
     check_gradient,
     check_move,
     device,
@@ -17,6 +18,7 @@ from tests.support import (
     half,
     on_both_paths,
     tensor,
+    whole_numbers,
 )
 from tilemove import launch
 from tilemove.triton_kernels import feeds_repeat as kernel
@@ -42,8 +44,17 @@ def call(counts, size, check=None, counts_dtype=torch.int64):
 
 
 CALLS = {"feeds_repeat": call([2, 0, 1, 3, 0, 1], 9)}
-OTHER_CALLS = {
-    "feeds_repeat of no fixed size": lambda: launch.feeds_repeat(tensor([7.0, 8.0]).requires_grad_(), tensor([2, 1])),
+PROGRAMS = {
+    "feeds_repeat to a size": Program(
+        lambda x, counts: launch.feeds_repeat(x, counts, 2 * x.shape[0]),
+        lambda x, counts: feeds_repeat(x, counts, 2 * len(x)),
+        lambda batch: (whole_numbers(batch, 3), torch.randint(3, (batch,)).to(device())),
+    ),
+    "a length that depends on data": Program(
+        lambda x, counts: launch.slice_v3(launch.roll(launch.feeds_repeat(x, counts), 1, 0), [1, 0], [2, -1]),
+        lambda x, counts: feeds_repeat(x, counts).roll(1, 0)[1:3],
+        lambda batch: (whole_numbers(3, 2), tensor([0, 3, batch])),
+    ),
 }
 SHARDED = {
     "feeds_repeat": (*call([2, 0, 1, 3, 1], 9), (5, 3), {1}),

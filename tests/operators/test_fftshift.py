@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from tests.support import LAYOUTS, bound, check_move, on_both_paths, tensor
+from tests.support import LAYOUTS, Program, bound, check_move, on_both_paths, tensor, whole_numbers
 from tilemove import launch
 
 pytestmark = on_both_paths
@@ -14,6 +14,7 @@ def call(name, dim=None):
 
 
 CALLS = {"fftshift": call("fftshift")}
+PROGRAMS = {"ifftshift": Program(launch.ifftshift, torch.fft.ifftshift, lambda batch: (whole_numbers(batch, 3),))}
 SHARDED = {"ifftshift": (*call("ifftshift", -1), (4, 5), {0})}
 
 

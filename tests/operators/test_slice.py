@@ -9,6 +9,7 @@ from tests.strategies import check_anywhere, shapes
 from tests.support import (
     DTYPES,
     LAYOUTS,
+    Program,
     bound,
     check_gradient,
     check_move,
@@ -17,6 +18,7 @@ from tests.support import (
     half,
     on_both_paths,
     tensor,
+    whole_numbers,
 )
 from tilemove import launch
 from tilemove.triton_kernels import slice as kernel
@@ -43,6 +45,24 @@ def call(name, *args):
 CALLS = {
     "slice_v3": call("slice_v3", (1, 2), (-1, 3)),
     "strided_slice": call("strided_slice", (1, -1), (5, -9), (0, 1), (1, -2)),
+}
+PROGRAMS = {
+    "slice_v3 by a size": Program(
+        lambda x: launch.slice_v3(x, (x.shape[0] // 2, 1), (-1, 2)), lambda x: x[len(x) // 2:, 1:3],
+        lambda batch: (whole_numbers(batch, 4),),
+    ),
+    "slice_v3 by values": Program(
+        lambda x, k, n: launch.slice_v3(x, [0, k], [n, 2]), lambda x, k, n: x[:n if n >= 0 else None, k:k + 2],
+        lambda batch: (whole_numbers(batch, 6), torch.tensor(batch % 5), torch.tensor(2 if batch % 2 else -1)),
+    ),
+    "strided_slice by a value": Program(
+        lambda x, k: launch.strided_slice(x, [k], [k + 2], [1]), lambda x, k: x[:, int(k):int(k) + 2],
+        lambda batch: (whole_numbers(batch, 6), torch.tensor(batch - 6)),
+    ),
+    "strided_slice by extremes": Program(
+        lambda x: launch.strided_slice(x, [2**63 - 1, -(10**30)], [-(2**63), 10**30], [0, 1], [-1, 2**63 - 1]),
+        lambda x: x.flip(0)[:, :1], lambda batch: (whole_numbers(batch, 3),),
+    ),
 }
 SHARDED = {
     "slice_v3": (*call("slice_v3", (0, 1, 0), (5, 2, -1)), (5, 4, 3), {0, 2}),

@@ -12,6 +12,7 @@ from tests.strategies import check_anywhere, shapes
 from tests.support import (
     DTYPES,
     LAYOUTS,
+    Program,
     bound,
     check_gradient,
     check_move,
@@ -23,6 +24,7 @@ from tests.support import (
     last_realigning,
     on_both_paths,
     tensor,
+    whole_numbers,
 )
 from tilemove import launch
 from tilemove.triton_kernels import triangle as kernel
@@ -60,6 +62,11 @@ CALLS = {
     "trttp": call("trttp", "L", diagonal=False),
     "tpttr": call("tpttr", "U"),
     "symmetric tpttr": call("tpttr", "L", order="row", symmetric=True),
+}
+PROGRAMS = {
+    "a batch of triangles": Program(
+        lambda a: launch.tpttr(launch.trttp(a, "L"), "L"), torch.tril, lambda batch: (whole_numbers(batch, 3, 3),)
+    ),
 }
 SHARDED = {
     "trttp": (*call("trttp", "L"), (3, 5, 5), {0}),

@@ -103,3 +103,27 @@ def test_with_no_triton_the_demo_uses_the_torch_forms_and_the_sweep_says_why_it_
     assert heading.startswith("backend: plain torch") and "Triton is not installed" in heading and "pip inst" in heading
     assert lines and all(line.endswith("identical to torch") for line in lines) and codes == "0 2"
     assert done.stderr.startswith("tilemove sweep: Triton is not installed")
+
+
+IMPORTS_AGAIN = """
+import sys, torch
+for _ in range(3):
+    for name in [name for name in sys.modules if name.partition(".")[0] == "tilemove"]:
+        del sys.modules[name]
+    from tilemove import launch
+    x = torch.arange(3.0, requires_grad=True)
+    with launch.enable():
+        launch.roll(x, 1).backward(x.detach().flip(0))
+    print(x.grad.tolist())
+"""
+
+
+def test_importing_again():
+    done = python(IMPORTS_AGAIN)
+    assert (done.stdout.splitlines(), done.stderr) == (["[1.0, 0.0, 2.0]"] * 3, "")
+
+
+@pytest.mark.skipif(ASCEND_TRITON, reason="Triton-Ascend has no NVIDIA backend to compile for")
+def test_interrupted_and_concurrent_calls_leave_triton_able_to_compile(tmp_path):
+    done = python("from tests.package import users_kernel; users_kernel.main()", TRITON_CACHE_DIR=str(tmp_path))
+    assert done.stdout == "compiled\n", done.stderr

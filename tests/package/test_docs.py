@@ -1,6 +1,5 @@
 import doctest
 import re
-import sys
 from pathlib import Path
 
 import pytest
@@ -24,7 +23,7 @@ def test_examples_in_the_manual(page):
 def test_each_launcher_is_documented_with_a_working_example(name):
     function = getattr(launch, name)
     assert name in (ROOT / "docs/reference.md").read_text()
-    (example,) = doctest.DocTestFinder().find(function, globs=dict(vars(sys.modules[function.__module__])))
+    example = doctest.DocTestParser().get_doctest(function.__doc__, {**vars(launch), "torch": torch}, name, name, 0)
     with torch.device(device()):
         result = doctest.DocTestRunner().run(example)
     assert result.attempted and not result.failed

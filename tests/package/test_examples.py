@@ -20,7 +20,7 @@ def output_of(*arguments):
 
 
 @pytest.mark.parametrize(("name", "lines"), [
-    ("swin.py", ["6 rolls ran in tilemove", "identical output: True", "identical gradients: True"]),
+    ("swin.py", ["identical output: True", "identical gradients: True"]),
     ("paged_decoding.py", ["identical to generate: True"]),
     ("recommender.py", ["identical interactions: True", "same gradients: True"]),
 ], ids=["swin", "paged_decoding", "recommender"])

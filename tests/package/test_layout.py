@@ -4,7 +4,7 @@ import ast
 import graphlib
 from pathlib import Path
 
-from tests.samples import oracles
+from tests.samples import LAUNCHERS, oracles
 from tilemove import launch
 from tilemove.perf import ops
 
@@ -42,5 +42,5 @@ def test_no_shipped_module_imports_unittest():
 
 
 def test_each_launcher_has_an_oracle_and_benchmark_cases():
-    launchers = {getattr(launch, name).__name__ for name in launch.__all__}
+    launchers = {getattr(launch, name).__name__ for name in LAUNCHERS}
     assert launchers == set(vars(oracles)) == set(ops.KINDS) == {case.op for case in ops.FORWARD if case.demo}

@@ -4,15 +4,11 @@ from torch.autograd import forward_ad
 
 from tests.operators import test_advance_step as decoding
 from tests.samples import each_call, oracles
-from tests.support import device, on_both_paths, tensor
+from tests.support import device, on_both_paths, tensor, whole_numbers
 from tilemove import launch
 from tilemove.launch._runtime import backends
 
 pytestmark = on_both_paths
-
-
-def whole_numbers(*shape):
-    return torch.randint(-9, 10, shape).float().to(device())
 
 
 @each_call

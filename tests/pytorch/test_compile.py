@@ -1,11 +1,14 @@
+import threading
+
 import pytest
 import torch
 from torch._dynamo.testing import CompileCounterWithBackend
+from torch._inductor.utils import run_and_get_code
 from torch._subclasses import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from tests.operators import test_advance_step as decoding
-from tests.samples import CALLS, OTHER_CALLS, each_call, oracles
+from tests.samples import CALLS, PROGRAMS, each_call, oracles
 from tests.support import device, on_both_paths, tensor
 from tilemove import launch
 
@@ -39,8 +42,9 @@ def test_opcheck(name):
         for ours, _ in CALLS.values():
             result = ours(floats(6, 6).mT)
             result.backward(torch.ones_like(result))
-        for call in OTHER_CALLS.values():
-            call()
+        for program in PROGRAMS.values():
+            program.ours(*program.inputs(3))
+            torch.func.functionalize(program.ours)(*program.inputs(3))
     assert recorder.calls, f"no sample in tests/operators reaches {name}"
     for op, (first, *others) in recorder.calls[:2] + recorder.calls[2:][-1:]:
         first = first.detach().requires_grad_(first.is_floating_point())
@@ -166,3 +170,52 @@ def test_a_plain_eager_call_skips_the_dispatcher():
         return any(event.name == "tilemove::roll" for event in profile.function_events)
 
     assert dispatched(floats(4)) and not dispatched(floats(4).detach())
+
+
+def test_a_compile_in_another_thread_leaves_the_checks_on():
+    compiling, checked = threading.Event(), threading.Event()
+
+    def waiting(graph, inputs):
+        compiling.set()
+        checked.wait(60)
+        return graph
+
+    thread = threading.Thread(target=torch.compile(torch.sin, backend=waiting), args=(torch.ones(2),))
+    thread.start()
+    try:
+        assert compiling.wait(60) and (torch.compiler.is_compiling() or torch.__version__ < "2.13")
+        for needs_gradient in (False, True):
+            with pytest.raises(ValueError, match="must not be negative"):
+                launch.feeds_repeat(torch.ones(2, requires_grad=needs_gradient), torch.tensor([-1, 2]), 2)
+    finally:
+        checked.set()
+        thread.join()
+
+
+def test_a_graph_break_does_not_lead_dynamo_into_triton():
+    x, counts = tensor([7, 8, 9]), tensor([2, 0, 1])
+    assert torch.compile(lambda x, counts: launch.feeds_repeat(x, counts))(x, counts).tolist() == [7, 7, 9]
+    with torch._dynamo.config.patch(recompile_limit=1):  # past it, each frame below is compiled alone
+        compiled = torch.compile(lambda x, dim: launch.roll(x, 1, dim), backend="eager", dynamic=False)
+        for shape in ((2, 3), (3, 4), (4, 5), (5, 6)):
+            x = floats(*shape).detach()
+            assert torch.equal(compiled(x, 1), x.roll(1, 1))
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_an_out_that_overlaps_itself_is_refused_under_compile(dynamic):
+    compiled = torch.compile(lambda x, out: launch.roll(x, 1, 0, out=out), backend="aot_eager", dynamic=dynamic)
+    x, buffer = floats(3, 4).detach(), torch.zeros(40).to(device())
+    assert torch.equal(compiled(x, buffer.as_strided((3, 4), (9, 2))), x.roll(1, 0))
+    with pytest.raises((ValueError, RuntimeError), match="out overlaps itself"):
+        compiled(x, buffer.as_strided((3, 4), (4, 2)))
+
+
+def test_inductor_writes_whole_tensors_in_place():
+    def step(tensors):
+        launch.advance_step(**tensors, num_seqs=3, num_queries=3, block_size=4)
+
+    tensors = {name: value.to(device()) for name, value in decoding.values(3).items()}
+    with torch._functorch.config.patch(enable_autograd_cache=False):
+        _, (code,) = run_and_get_code(torch.compile(step, fullgraph=True), tensors)
+    assert "tilemove.advance_step.default(arg" in code and "_copy" not in code

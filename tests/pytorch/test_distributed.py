@@ -1,15 +1,18 @@
 """DTensor, on two real processes."""
 
 import datetime
+import itertools
 
 import torch
 import torch.distributed as dist
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
 from torch.distributed.tensor.debug import CommDebugMode
+from torch.distributed.tensor.placement_types import _StridedShard
+from torch.utils._pytree import tree_map_only
 
 from tests.operators import test_advance_step as decoding
-from tests.samples import CALLS, SHARDED, oracles
+from tests.samples import CALLS, PROGRAMS, SHARDED, oracles
 from tilemove import launch
 
 
@@ -28,6 +31,32 @@ def check_linear(mesh, ours, oracle, shape, local_axes):
         assert torch.equal(got.full_tensor(), want) and torch.equal(gradient.full_tensor(), want_gradient)
     summed = ours(DTensor.from_local(x.detach() * (1 + dist.get_rank()), mesh, [Partial()]))
     assert summed.placements == (Partial(),) and torch.equal(summed.full_tensor(), 3 * want)
+
+
+def check_other_placements(mesh):
+    """Each kind that is neither a plain shard nor a sum. Every rank holds other values."""
+    parts = torch.randint(-9, 10, (2, 6, 6)).float()
+    wholes = {
+        Partial("max"): parts.amax(0), Partial("min"): parts.amin(0), Partial("product"): parts.prod(0),
+        Partial("sum"): parts.sum(0), _StridedShard(0, split_factor=3): parts.view(2, 3, 2, 6)[:, :, 0].transpose(0, 1),
+    }
+    for placement, whole in wholes.items():
+        local = parts[dist.get_rank()]
+        x = DTensor.from_local(local if placement.is_partial() else local[::2], mesh, [placement])
+        assert torch.equal(x.full_tensor(), whole.reshape(6, 6))
+        for ours, oracle in CALLS.values():
+            assert torch.equal(ours(x).full_tensor(), oracle(whole.reshape(6, 6))), placement
+
+
+def check_programs(mesh):
+    """Every tensor sharded, index tensors and those that are written too."""
+    for (name, program), placement in itertools.product(PROGRAMS.items(), (Shard(0), Replicate())):
+        plain = [x.clone() for x in program.inputs(5)]
+        sharded = [distribute_tensor(x.clone(), mesh, [placement]) if x.ndim else x for x in plain]
+        if placement.is_shard() and program.writes_views:
+            continue  # torch gathers a shard to slice it, so that view is a copy
+        got = tree_map_only(DTensor, DTensor.full_tensor, (program.ours(*sharded), sharded))
+        torch.testing.assert_close(got, (program.oracle(*plain), plain), rtol=0, atol=0, msg=f"{name}, {placement}")
 
 
 def check_the_rest(mesh):
@@ -62,6 +91,8 @@ def rank_main(rank, folder):
     mesh = init_device_mesh("cpu", (2,))
     for case in SHARDED.values():
         check_linear(mesh, *case)
+    check_other_placements(mesh)
+    check_programs(mesh)
     check_the_rest(mesh)
     (folder / f"done-{rank}").touch()
     dist.destroy_process_group()
