@@ -1,12 +1,13 @@
 """`trttp` and `tpttr`."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
 
-from tilemove.launch._plan.arguments import choice, dense, dense_out, flag
+from tilemove.launch._plan.arguments import choice, dense, dense_or_none, flag
 from tilemove.launch._plan.layout import (
     PICKED_WORD,
     Axis,
@@ -50,7 +51,7 @@ def trttp(
     [1, 4, 7, 5, 8, 9]
     """
     dense("a", a)
-    dense_out(out)
+    dense_or_none("out", out)
     options = _options(uplo, order, diagonal)
     if is_plain(a, out):
         return _plan(describe(a), "pack", options, None if out is None else describe(out))(out, a)
@@ -68,7 +69,7 @@ def tpttr(
     [[1, 2], [2, 3]]
     """
     dense("ap", ap)
-    dense_out(out)
+    dense_or_none("out", out)
     options, symmetric = _options(uplo, order, diagonal), flag("symmetric", symmetric)
     if is_plain(ap, out):
         return _plan(describe(ap), _unpacking(symmetric), options, None if out is None else describe(out))(out, ap)
@@ -256,8 +257,10 @@ def _pack_gradient(
     return dispatch(SYMMETRIC_BACKWARD if symmetric else TRTTP, grad, uplo, order, diagonal)
 
 
-def _vmap_over(op: Any, shape: Any, x: torch.Tensor, batch_dim: int, *options: Any) -> tuple[torch.Tensor, int]:
-    x = x.movedim(batch_dim, 0)
+def _vmap(
+    shape: Callable[..., Any], op: Operator, count: int, dims: Sequence[int], x: torch.Tensor, *options: Any
+) -> tuple[torch.Tensor, int]:
+    x = x.movedim(dims[0], 0)
     shape(x.new_empty(x.shape[1:], device="meta"), *options)  # the batch must not pass for an axis of the matrix
     return op(x, *options), 0
 
@@ -267,7 +270,7 @@ TRTTP: Operator = register_linear(
     run=lambda a, *options: _run(a, "pack", *options),
     shape=_packed_shape,
     adjoint=lambda grad, shape, *options: _unpack_gradient(grad, shape, *options, False),
-    vmap=lambda info, dims, a, *options: _vmap_over(TRTTP, _packed_shape, a, dims[0], *options),
+    vmap=functools.partial(_vmap, _packed_shape),
     moved_axes=lambda a, *options: [-2, -1],
 )
 TPTTR: Operator = register_linear(
@@ -275,7 +278,7 @@ TPTTR: Operator = register_linear(
     run=lambda ap, uplo, order, diagonal, symmetric: _run(ap, _unpacking(symmetric), uplo, order, diagonal),
     shape=_matrix_shape,
     adjoint=_pack_gradient,
-    vmap=lambda info, dims, ap, *options: _vmap_over(TPTTR, _matrix_shape, ap, dims[0], *options),
+    vmap=functools.partial(_vmap, _matrix_shape),
     moved_axes=lambda ap, *options: [-1],
 )
 SYMMETRIC_BACKWARD: Operator = register_linear(
@@ -283,6 +286,6 @@ SYMMETRIC_BACKWARD: Operator = register_linear(
     run=lambda grad, *options: _run(grad, "pack_sum", *options),
     shape=_packed_shape,
     adjoint=lambda grad, shape, *options: _unpack_gradient(grad, shape, *options, True),
-    vmap=lambda info, dims, grad, *options: _vmap_over(SYMMETRIC_BACKWARD, _packed_shape, grad, dims[0], *options),
+    vmap=functools.partial(_vmap, _packed_shape),
     moved_axes=lambda grad, *options: [-2, -1],
 )

@@ -1,7 +1,4 @@
-"""The kernels of `advance_step`. Each tensor's `*_HALVES` is 1 for int32 and 2 for int64.
-
-PAGE_SIZE is the cache's `block_size`, under another name because a BLOCK is a tile's length here.
-"""
+"""The kernels of `advance_step`. Each tensor's `*_HALVES` is 1 for int32 and 2 for int64."""
 
 import triton
 import triton.language as tl
@@ -10,12 +7,12 @@ from tilemove.triton_kernels.common.blocks import Arguments, cdiv, power_of_two
 from tilemove.triton_kernels.common.halves import (
     add,
     increment,
-    joined,
     load_tile,
     load_vector,
     store_tile,
     store_vector,
 )
+from tilemove.triton_kernels.common.slots import slots_in, table_column, table_entries
 from tilemove.triton_kernels.common.targets import ASCEND, GPU, INTERPRETER
 from tilemove.triton_kernels.common.tiles import lanes, offset, own_tiles, tile_axis
 from tilemove.triton_kernels.common.tuning import Config, autotune, unspecialised
@@ -53,21 +50,13 @@ def _slots(
 ) -> tuple:
     """The slots of positions (low, high) in table rows `row`; -1 outside the table or the slot's dtype.
 
-    A negative entry names no block, and gives -1 too, unless CANN. LOG2 is the logarithm of PAGE_SIZE, given when
-    shifts and int32 offsets suffice, and otherwise None.
+    A negative entry names no block, and gives -1 too, unless CANN.
     """
-    if LOG2 is None:
-        size = tl.full((), PAGE_SIZE, tl.int64)
-        position = joined(low, high)
-        column = position // size
-        within = position - column * size
-    else:
+    if LOG2 is not None:
         row = row.to(tl.int32)
-        column, within = low >> LOG2, low & (PAGE_SIZE - 1)
-    reach = tl.cast(width, column.dtype) * (height if CANN else 1)
-    valid = present & (high >= 0 if LOG2 is None else (high == 0) & (low >= 0)) & (column < reach)
+    column, within, valid = table_column(low, high, PAGE_SIZE, LOG2)
+    valid = present & valid & (column < tl.cast(width, column.dtype) * (height if CANN else 1))
 
-    # Ascend ignores the mask of a gather, so lanes that want nothing read the table's first entry.
     column = tl.where(valid, column, 0)
     if not CANN:
         at = offset(tl.where(valid, row, 0), row_stride, 1) + offset(column, column_stride, 1)
@@ -76,12 +65,7 @@ def _slots(
     else:
         flat_row = column.to(tl.int64) // width
         at = flat_row * row_stride + offset(column - flat_row * width, column_stride, 1)
-    entry = table_ptr + at * TABLE_HALVES
-    block_low = tl.load(entry) if BOX else tl.load(entry, valid, 0)
-    if TABLE_HALVES == 1:
-        block_high = block_low >> 31
-    else:
-        block_high = tl.load(entry + 1) if BOX else tl.load(entry + 1, valid, 0)
+    block_low, block_high = table_entries(table_ptr, at, valid, TABLE_HALVES, BOX)
     if CANN:
         lead = row * width
         lead_high = (lead >> 32).to(tl.int32) if LOG2 is None else 0
@@ -90,20 +74,7 @@ def _slots(
         valid = valid & (was_negative | (block_high >= 0))
     else:
         valid = valid & (block_high >= 0)
-
-    if LOG2 is None:
-        block = joined(block_low, block_high)
-        slot = block * size + within
-        quotient = slot // size
-        valid = valid & (quotient - (slot - quotient * size < 0).to(tl.int64) == block)
-        slot_low, slot_high = slot.to(tl.int32), (slot >> 32).to(tl.int32)
-    else:
-        slot_low = block_low << LOG2 | within
-        slot_high = block_high << LOG2 | (block_low >> 1 >> (31 - LOG2)) & (PAGE_SIZE - 1)
-        valid = valid & (slot_high >> LOG2 == block_high)
-    if SLOT_HALVES == 1:
-        valid = valid & (slot_high == slot_low >> 31)
-    return tl.where(valid, slot_low, -1), tl.where(valid, slot_high, -1)
+    return slots_in(block_low, block_high, within, valid, PAGE_SIZE, LOG2, SLOT_HALVES)
 
 
 @triton.jit

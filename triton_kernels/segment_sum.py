@@ -59,24 +59,33 @@ def joining(target: Target, width: int, first_pass: dict[str, Any]) -> dict[str,
 
 @triton.jit
 def _sum_rows(
-    pointer: tl.tensor, column_at: tl.tensor, columns: tl.tensor, stride: tl.tensor, first: tl.tensor, stop: tl.tensor,
+    pointer: tl.tensor, order_ptr: tl.tensor, column_at: tl.tensor, columns: tl.tensor, stride: tl.tensor,
+    first: tl.tensor, stop: tl.tensor,
     FLOAT: tl.constexpr, SIGN: tl.constexpr, ALIGN: tl.constexpr, TARGET: tl.constexpr,
     ROWS: tl.constexpr, COLUMNS: tl.constexpr,
 ) -> tl.tensor:
     # A sum across rows makes a GPU's warps wait for each other, so it comes once, at the end.
     KEPT: tl.constexpr = ROWS if TARGET.value.has_warps else 1
     total = tl.zeros((KEPT, COLUMNS), tl.float64 if FLOAT == "float64" else tl.float32)
-    for row in range(first, stop, ROWS):
-        _, _, rows = tile_axis(0, stop - row, ROWS, 1, False)
-        at = offset(indices(tl.cast(row, tl.int64), ROWS, 1), stride, ALIGN) + column_at
-        numbers = widen(signed(tl.load(pointer + at, rows & columns, 0), at, SIGN), FLOAT)
-        total += numbers if KEPT > 1 else tl.sum(numbers, 0)[None, :]
+    if order_ptr is not None and TARGET.value.box_masks_only:  # rows from anywhere are no box
+        for row in range(first, stop):
+            at = offset(tl.load(order_ptr + row), stride, ALIGN) + column_at
+            total += widen(load(pointer, at, columns, SIGN), FLOAT)[None, :]
+    else:
+        for row in range(first, stop, ROWS):
+            _, _, rows = tile_axis(0, stop - row, ROWS, 1, False)
+            source = indices(tl.cast(row, tl.int64), ROWS, 1)
+            if order_ptr is not None:
+                source = tl.load(order_ptr + source, rows, 0)
+            at = offset(source, stride, ALIGN) + column_at
+            numbers = widen(signed(tl.load(pointer + at, rows & columns, 0), at, SIGN), FLOAT)
+            total += numbers if KEPT > 1 else tl.sum(numbers, 0)[None, :]
     return tl.sum(total, 0) if KEPT > 1 else tl.reshape(total, (COLUMNS,))
 
 
 @unspecialised
 def segment_sum(
-    grad_ptr: tl.tensor, counts_ptr: tl.tensor, halves_ptr: tl.tensor, ends_ptr: tl.tensor,
+    grad_ptr: tl.tensor, order_ptr: tl.tensor, counts_ptr: tl.tensor, halves_ptr: tl.tensor, ends_ptr: tl.tensor,
     partial_ptr: tl.tensor, notes_ptr: tl.tensor, out_ptr: tl.tensor,
     n: tl.tensor, rows: tl.tensor, counts_stride: tl.tensor, grad_row_stride: tl.tensor, out_row_stride: tl.tensor,
     size0: tl.tensor, grad_stride0: tl.tensor, out_stride0: tl.tensor, per_row: tl.tensor,
@@ -89,7 +98,7 @@ def segment_sum(
     Such a segment leaves its parts in `partial`, which is laid out like `out`: row `share` has the end of an earlier
     segment, and row `shares + share` an open one. A share's two `notes` are the feed that it closes, or -1, and the
     share that opened it. `per_row`, the reciprocal of `size0`, is given where contiguous rows may be picked on chip;
-    that reads the counts again, as int32 `halves`.
+    that reads the counts again, as int32 `halves`. Given an `order`, row k of the segments is row `order[k]` of `grad`.
     """
     PARTIAL: tl.constexpr = "float64" if FLOAT == "float64" else "float32"
     BOX: tl.constexpr = TARGET.value.box_masks_only
@@ -127,16 +136,15 @@ def segment_sum(
                 if BOX:
                     short &= total_rows * size0 <= SPAN
                 if short & (start + first_feed >= low) & (start + first_feed < high):
-                    grad = grad_ptr + offset(start, grad_row_stride, ALIGN)
                     out = out_ptr + offset(first_feed, out_row_stride, ALIGN)
                     if BOX:
                         sum_by_picking(
-                            grad, out, counts, longest, total_rows, feeds, size0, per_row,
+                            grad_ptr + start * size0, out, counts, longest, total_rows, feeds, size0, per_row,
                             FLOAT, TARGET, COUNTS, BLOCK_COLUMNS,
                         )
                     else:
                         sum_by_loading(
-                            grad, grad_at, grad_row_stride, out, out_at, out_row_stride, columns,
+                            grad_ptr, order_ptr, start, grad_at, grad_row_stride, out, out_at, out_row_stride, columns,
                             counts, longest, feeds, FLOAT, SIGN, ALIGN,
                         )
                 feeds = tl.where(short, 0, feeds)
@@ -146,7 +154,7 @@ def segment_sum(
                 end = tl.minimum(start + count_at(counts_ptr, counts_stride, feed, rows), rows)
                 if (end + feed >= low) & (start + feed < high):
                     total = _sum_rows(
-                        grad_ptr, grad_at, columns, grad_row_stride, tl.maximum(start, low - feed),
+                        grad_ptr, order_ptr, grad_at, columns, grad_row_stride, tl.maximum(start, low - feed),
                         tl.minimum(end, high - feed), FLOAT, SIGN, ALIGN, TARGET, BLOCK_ROWS, BLOCK_COLUMNS,
                     )
                     if (end + feed < high) & (start + feed >= low):
@@ -178,7 +186,7 @@ def join_segments(
         closed, opened = tl.load(notes_ptr + 2 * share), tl.load(notes_ptr + 2 * share + 1)
         if closed >= 0:
             total = _sum_rows(
-                partial_ptr, column, columns, width, shares + opened, shares + share,
+                partial_ptr, None, column, columns, width, shares + opened, shares + share,
                 PARTIAL, "", ALIGN, TARGET, BLOCK_ROWS, BLOCK_COLUMNS,
             )
             total += widen(load(partial_ptr, offset(share, width, ALIGN) + column, columns, ""), PARTIAL)

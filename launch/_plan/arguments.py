@@ -21,9 +21,9 @@ def dense(name: str, value: Any) -> None:
         raise TypeError(f"{name} must be a dense tensor, got a {kind} one")
 
 
-def dense_out(out: Any) -> None:
-    if out is not None:
-        dense("out", out)
+def dense_or_none(name: str, value: Any) -> None:
+    if value is not None:
+        dense(name, value)
 
 
 def integer(name: str, value: Any) -> int:
@@ -41,6 +41,10 @@ def integer(name: str, value: Any) -> int:
         except TypeError:
             pass
     raise TypeError(f"{name} must be an integer, got {value!r}")
+
+
+def integer_or_none(name: str, value: Any) -> int | None:
+    return None if value is None else integer(name, value)
 
 
 def integers(name: str, values: Any) -> tuple[int, ...]:
@@ -106,9 +110,9 @@ def same_shape(first: Sequence[int], second: Sequence[int]) -> bool:
     return len(first) == len(second) and not any(surely(a != b) for a, b in zip(first, second, strict=True))
 
 
-def matches_result(out: Any, shape: Sequence[int], source: Any) -> None:
+def matches_result(out: Any, shape: Sequence[int], source: Any, name: str = "out") -> None:
     if out.dtype != source.dtype:
-        raise TypeError(f"out must have the result's dtype {source.dtype}, got {out.dtype}")
-    same_device("out", out, "the input", source)
+        raise TypeError(f"{name} must have the result's dtype {source.dtype}, got {out.dtype}")
+    same_device(name, out, "the input", source)
     if not same_shape(out.shape, shape):
-        raise ValueError(f"out must have the result's shape {tuple(shape)}, got {tuple(out.shape)}")
+        raise ValueError(f"{name} must have the result's shape {tuple(shape)}, got {tuple(out.shape)}")

@@ -78,11 +78,22 @@ def describe(tensor: torch.Tensor) -> Description:
     return tensor.shape, tensor.stride(), tensor.dtype, tensor.device, phase, tensor.is_conj(), tensor.is_neg()
 
 
-def describe_indices(tensors: Sequence[torch.Tensor]) -> tuple[list[int], tuple[Description, ...]]:
-    """The addresses of several integer tensors, and what `describe` gives for each, in less time."""
+def describe_each(tensors: Sequence[torch.Tensor | None]) -> tuple[Any, ...]:
+    """What `describe` gives for each tensor, in less time, and None for None."""
+    return tuple([
+        None if t is None else (
+            t.shape, t.stride(), t.dtype, t.device, address % VECTOR_BYTES if (address := t.data_ptr()) else -1,
+            t.is_conj(), t.is_neg(),
+        )
+        for t in tensors
+    ])
+
+
+def describe_all(tensors: Sequence[torch.Tensor]) -> tuple[list[int], tuple[Description, ...]]:
+    """The same with their addresses."""
     addresses = list(map(torch.Tensor.data_ptr, tensors))
     return addresses, tuple([
-        (t.shape, t.stride(), t.dtype, t.device, address % VECTOR_BYTES if address else -1, False, t.is_neg())
+        (t.shape, t.stride(), t.dtype, t.device, address % VECTOR_BYTES if address else -1, t.is_conj(), t.is_neg())
         for t, address in zip(tensors, addresses)  # noqa: B905
     ])
 

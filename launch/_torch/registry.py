@@ -5,54 +5,66 @@ from typing import Any, NamedTuple
 
 import torch
 
-from tilemove.launch._torch.derivatives import register_derivatives
+from tilemove.launch._torch.batching import Rule, each_member
+from tilemove.launch._torch.derivatives import refuse_derivatives, register_derivatives
 from tilemove.launch._torch.functional import register_twin
 from tilemove.launch._torch.library import LIBRARY, Operator, define
 
 
-class Linear(NamedTuple):
-    """How a linear operator treats a DTensor. Each function takes the operator's arguments."""
+class Moves(NamedTuple):
+    """How an operator with results treats DTensors. Each function takes the operator's arguments."""
 
-    moved_axes: Callable[..., Sequence[int]]  # where shards must be gathered
-    for_shards: Callable[..., Sequence[Any]] | None  # the arguments after the first, if a shard needs others
+    data: int  # the first so many arguments are moved, each to a result; the others are gathered
+    moved_axes: Callable[..., Sequence[int]]  # where a shard must be gathered
+    for_shards: Callable[..., Sequence[Any]] | None = None  # the arguments after the data, if a shard needs others
+    without_fill: Callable[..., Sequence[Any]] | None = None  # of the arguments after the first: those with a fill of 0
 
 
-LINEAR: dict[Operator, Linear] = {}
-IN_PLACE: list[Operator] = []
+class Writes(NamedTuple):
+    """The same for one that works in place."""
+
+    validate: Callable[..., None]
+    sources: dict[str, str]  # for a written argument, the one whose rows it receives
+
+
+MOVES: dict[Operator, Moves] = {}
+WRITES: dict[Operator, Writes] = {}
 
 
 def register_linear(
-    schema: str, run: Callable[..., torch.Tensor], shape: Callable[..., Sequence[int]], vmap: Callable[..., Any],
+    schema: str, run: Callable[..., torch.Tensor], shape: Callable[..., Sequence[int]], vmap: Rule,
     adjoint: Callable[..., torch.Tensor], moved_axes: Callable[..., Sequence[int]],
-    for_shards: Callable[..., Sequence[Any]] | None = None,
+    for_shards: Callable[..., Sequence[Any]] | None = None, without_fill: Callable[..., Sequence[Any]] | None = None,
 ) -> Operator:
-    """An operator that is linear in its first argument. `shape` validates the arguments, and gives the result's."""
-    op = define(schema, run, lambda x, *args: x.new_empty(shape(x, *args)))
-    torch.library.register_vmap(op, vmap, lib=LIBRARY)
-    register_derivatives(op, adjoint)
-    LINEAR[op] = Linear(moved_axes, for_shards)
+    """An operator that is linear in its first argument, but for a fill. `shape` also validates the arguments."""
+    op = _define(schema, run, lambda x, *args: x.new_empty(shape(x, *args)), vmap)
+    register_derivatives(op, adjoint, without_fill)
+    MOVES[op] = Moves(1, moved_axes, for_shards, without_fill)
+    return op
+
+
+def register_without_gradient(
+    schema: str, run: Callable[..., Any], fake: Callable[..., Any], data: int = 0,
+    moved_axes: Callable[..., Sequence[int]] = lambda *args: (),
+) -> Operator:
+    op = _define(schema, run, fake, each_member)
+    refuse_derivatives(op)
+    MOVES[op] = Moves(data, moved_axes)
     return op
 
 
 def register_in_place(
-    schema: str, run: Callable[..., None], validate: Callable[..., None], vmap: Callable[..., Any]
+    schema: str, run: Callable[..., None], validate: Callable[..., None], sources: dict[str, str] | None = None
 ) -> Operator:
     """An operator with no result and no gradient. Its schema marks the arguments that it writes."""
-    op = define(schema, run, validate)
-    torch.library.register_vmap(op, vmap, lib=LIBRARY)
-    register_twin(op, validate)
-    IN_PLACE.append(op)
+    op = _define(schema, run, validate, each_member)
+    refuse_derivatives(op)
+    refuse_derivatives(register_twin(op, validate))
+    WRITES[op] = Writes(validate, sources or {})
     return op
 
 
-def batch_member(tensor: Any, dim: int | None, index: int) -> Any:
-    """One member of a `vmap` batch."""
-    return tensor if dim is None else tensor.select(dim, index)
-
-
-def each_member(op: Operator, count: int, dims: Sequence[Any], args: Sequence[Any]) -> torch.Tensor:
-    """A `vmap` of one call for each member."""
-    if not count:  # only the result's shape is needed, and zeros are legal in any index tensor
-        zeros = [a if d is None else a.new_zeros(a.movedim(d, 0).shape[1:]) for a, d in zip(args, dims, strict=True)]
-        return op(*zeros)[None][:0]
-    return torch.stack([op(*map(batch_member, args, dims, [index] * len(args))) for index in range(count)])
+def _define(schema: str, run: Callable[..., Any], fake: Callable[..., Any], vmap: Rule) -> Operator:
+    op = define(schema, run, fake)
+    torch.library.register_vmap(op, lambda info, dims, *args: vmap(op, info.batch_size, dims, *args), lib=LIBRARY)
+    return op

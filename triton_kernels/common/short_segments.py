@@ -15,19 +15,24 @@ SHORT_SEGMENT, SPAN = tl.constexpr(24), tl.constexpr(8192)
 
 @triton.jit
 def sum_by_loading(
-    grad: tl.tensor, grad_at: tl.tensor, grad_row_stride: tl.tensor,
+    grad_ptr: tl.tensor, order_ptr: tl.tensor, start: tl.tensor, grad_at: tl.tensor, grad_row_stride: tl.tensor,
     out: tl.tensor, out_at: tl.tensor, out_row_stride: tl.tensor, columns: tl.tensor,
     counts: tl.tensor, longest: tl.tensor, feeds: tl.tensor,
     FLOAT: tl.constexpr, SIGN: tl.constexpr, ALIGN: tl.constexpr,
 ) -> None:
-    """`grad` and `out` point to the block's first rows, and the `*_at` are the offsets of a row's `columns`."""
-    at = offset((tl.cumsum(counts, 0) - counts).to(tl.int64)[:, None], grad_row_stride, ALIGN) + grad_at
+    """The block's rows begin at row `start` and at `out`, and the `*_at` are the offsets of a row's `columns`."""
+    firsts = (tl.cumsum(counts, 0) - counts).to(tl.int64)[:, None]
+    grad, at = grad_ptr + offset(start, grad_row_stride, ALIGN), offset(firsts, grad_row_stride, ALIGN) + grad_at
     totals = tl.zeros(at.shape, tl.float64 if FLOAT == "float64" else tl.float32)
     for first in range(0, longest, 2):
         for k in tl.static_range(2):  # two loads in flight
-            row = grad + offset(tl.cast(first + k, tl.int64), grad_row_stride, ALIGN)
-            words = tl.load(row + at, (first + k < counts[:, None]) & columns, 0)
-            totals += widen(signed(words, at, SIGN), FLOAT)
+            present = first + k < counts[:, None]
+            if order_ptr is None:
+                pointers = grad + offset(tl.cast(first + k, tl.int64), grad_row_stride, ALIGN) + at
+            else:
+                source = tl.load(order_ptr + (start + first + k) + firsts, present, 0)
+                pointers = grad_ptr + (offset(source, grad_row_stride, ALIGN) + grad_at)
+            totals += widen(signed(tl.load(pointers, present & columns, 0), at, SIGN), FLOAT)
     feed = lanes(counts.numel, 1)
     to = offset(feed.to(tl.int64), out_row_stride, ALIGN) + out_at
     tl.store(out + to, narrow(totals, FLOAT), (feed < feeds) & columns)
@@ -39,7 +44,7 @@ def sum_by_picking(
     width: tl.tensor, per_row: tl.tensor,
     FLOAT: tl.constexpr, TARGET: tl.constexpr, COUNTS: tl.constexpr, COLUMNS: tl.constexpr,
 ) -> None:
-    """The same for contiguous rows of `width <= COLUMNS` words, from one span of the block's `rows`."""
+    """The same for contiguous rows of `width <= COLUMNS` words, from one span of the block's `rows`, at `grad`."""
     span = load_span(grad, None, True, rows * width, 1, SPAN)
     lane = tl.arange(0, COUNTS * COLUMNS)
     feed = tl.minimum(quotient(lane, per_row), COUNTS - 1)

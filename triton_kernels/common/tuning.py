@@ -59,7 +59,7 @@ def _time_briefly(call: Callable[[], None], quantiles: Sequence[float]) -> Any:
     return triton.runtime.driver.active.get_benchmarker()(call, warmup=2, rep=20, quantiles=quantiles)
 
 
-def together(names: Sequence[str], choose: Callable[[Arguments], Sequence[int]]) -> dict[str, Any]:
+def together(names: Sequence[str], choose: Callable[[Arguments], Sequence[Any]]) -> dict[str, Any]:
     """Heuristics for values that one function chooses together."""
     return {name: lambda args, place=place: choose(args)[place] for place, name in enumerate(names)}
 

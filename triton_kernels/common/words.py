@@ -50,3 +50,21 @@ def store(pointer: tl.tensor, at: tl.tensor, words: tl.tensor, mask: tl.tensor, 
 @triton.jit
 def store_zeros(pointer: tl.tensor, at: tl.tensor, mask: tl.tensor, SIGN: tl.constexpr) -> None:
     store(pointer, at, tl.zeros(at.shape, pointer.dtype.element_ty), mask, SIGN)
+
+
+@triton.jit
+def fill_words(column: tl.tensor, BITS: tl.constexpr, WORDS: tl.constexpr, pointer: tl.tensor) -> tl.tensor:
+    """The word of `pointer`'s type at each int32 `column`, where the WORDS words in BITS repeat."""
+    words = _lowest_word(BITS, pointer)
+    WIDTH: tl.constexpr = words.dtype.primitive_bitwidth
+    for k in tl.static_range(1, WORDS):
+        chosen = (((column ^ k) & (WORDS - 1)) - 1 >> 31).to(words.dtype)  # Ascend cannot select 64-bit words
+        words = words ^ chosen & _lowest_word(BITS ^ BITS >> k * WIDTH, pointer)
+    return words
+
+
+@triton.jit
+def _lowest_word(BITS: tl.constexpr, pointer: tl.tensor) -> tl.tensor:
+    WIDTH: tl.constexpr = pointer.dtype.element_ty.primitive_bitwidth
+    HALF: tl.constexpr = 1 << (WIDTH - 1)
+    return tl.full((), (BITS + HALF) % (2 * HALF) - HALF, pointer.dtype.element_ty)

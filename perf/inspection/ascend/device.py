@@ -85,10 +85,21 @@ def _load(library: bytes, mode: int = ctypes.RTLD_LOCAL) -> ctypes.CDLL:
 
 
 @functools.cache
-def _runtime() -> Any:
-    launch = _load(build.runtime_library(), ctypes.RTLD_GLOBAL).launch
-    launch.restype = ctypes.c_char_p
-    return launch
+def _runtime() -> ctypes.CDLL:
+    runtime = _load(build.runtime_library(), ctypes.RTLD_GLOBAL)
+    runtime.launch.restype = ctypes.c_char_p
+    return runtime
+
+
+@contextlib.contextmanager
+def racing_writes() -> Iterator[None]:
+    """Let two programs write one element, as a scatter that repeats an index does."""
+    allowed = ctypes.c_int.in_dll(_runtime(), "writes_may_race")
+    allowed.value = 1
+    try:
+        yield
+    finally:
+        allowed.value = 0
 
 
 def _execute(launched: offline.Launched) -> Run:
@@ -111,7 +122,7 @@ def _execute(launched: offline.Launched) -> Run:
             words += memref(value.data_ptr()) if name in tensors else [value]
     work = numpy.zeros((launched.programs, len(models.CoreWork._fields) + 1), numpy.int64)  # then the bytes moved
     with _one_launch:
-        fault = _runtime()(
+        fault = _runtime().launch(
             _load(launched.compiled.kernel).kernel, (ctypes.c_int64 * len(words))(*words), ctypes.c_int64(len(words)),
             regions, ctypes.c_int64(len(spans)), ctypes.c_int64(launched.programs),
             ctypes.c_void_p(work.ctypes.data), ctypes.c_int64(models.ASCEND.least_burst),

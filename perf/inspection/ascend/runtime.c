@@ -29,6 +29,7 @@ static i64 n_tensors, n_tiles, program, least_burst;
 static Work *work;
 static jmp_buf abort_launch;
 static char message[200];
+int writes_may_race; /* as in a scatter that repeats an index */
 
 #define FAULT(...) (snprintf(message, sizeof message, __VA_ARGS__), longjmp(abort_launch, 1))
 
@@ -75,7 +76,8 @@ static void touch(Region *r, i64 first, i64 n, i64 stride, i64 width, int write)
               write ? "write" : "read", first, last, r->writer ? "tensor" : "tile", size);
     for (i64 i = 0; write && r->writer && i < n; i++) {
         uint16_t *writer = &r->writer[first + i * stride];
-        if (*writer && *writer != program + 1) FAULT("race: two programs write element %" PRId64, first + i * stride);
+        if (*writer && *writer != program + 1 && !writes_may_race)
+            FAULT("race: two programs write element %" PRId64, first + i * stride);
         *writer = program + 1;
     }
 }

@@ -1,0 +1,50 @@
+"""`vmap` rules. Each takes the operator, the batch's size, the batch axis of each argument, and the arguments."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_map
+
+from tilemove.launch._torch.library import Operator, written
+
+Rule = Callable[..., tuple[Any, Any]]
+
+
+def each_member(op: Operator, count: int, dims: Sequence[Any], *args: Any) -> tuple[Any, Any]:
+    """One call for each member."""
+    dims = [dim if isinstance(dim, int) else None for dim in dims]  # a list of integers has a list of None
+    for parameter, writes, arg, dim in zip(op._schema.arguments, written(op), args, dims, strict=True):
+        if writes and arg is not None and dim is None:
+            raise ValueError(f"{parameter.name} is written, so under vmap it must be batched too")
+
+    def member(arg: Any, dim: int | None, index: int) -> Any:
+        if dim is None:
+            return arg
+        # With no members only the result's shape is needed.
+        return arg.select(dim, index) if count else arg.new_zeros(arg.movedim(dim, 0).shape[1:])
+
+    if not count and "check" in op._schema.arguments[-1].name:
+        args = *args[:-1], False
+    results = [op(*map(member, args, dims, [index] * len(args))) for index in range(max(count, 1))]
+    if not op._schema.returns:
+        return None, None
+    stacked = tree_map(lambda *members: _stack(members)[:count], *results)
+    return stacked, tree_map(lambda _: 0, stacked)
+
+
+def _stack(members: Sequence[torch.Tensor]) -> torch.Tensor:
+    if any(member.shape != members[0].shape for member in members):
+        raise ValueError("a size is None, but under vmap each member has its own; give the size")
+    return torch.stack(list(members))
+
+
+def batch_in_rows(leading: int, leading_in_result: int) -> Rule:
+    """Where only the first argument is batched, the batch is one more axis of its rows, after the `leading` axes."""
+
+    def rule(op: Operator, count: int, dims: Sequence[Any], x: torch.Tensor, *others: Any) -> tuple[Any, Any]:
+        if any(isinstance(dim, int) for dim in dims[1:]) or x.ndim <= leading:
+            return each_member(op, count, dims, x, *others)
+        return op(x.movedim(dims[0], leading), *others), leading_in_result
+
+    return rule

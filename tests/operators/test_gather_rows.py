@@ -1,0 +1,146 @@
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.segments import EXTREMES, FORMS, any_index, drawn, each_form, indices, listed, taken
+from tests.strategies import check_anywhere, shapes
+from tests.support import (
+    DTYPES,
+    LAYOUTS,
+    Fenced,
+    Program,
+    check_gradient,
+    check_move,
+    device,
+    each_target,
+    each_tiling,
+    half,
+    on_both_paths,
+    tensor,
+    whole_numbers,
+)
+from tilemove import launch
+from tilemove.triton_kernels import indexed_rows as kernel
+
+pytestmark = on_both_paths
+
+
+def gather_rows(x, index):
+    return taken(x, [row if 0 <= row < len(x) else None for row in listed(index)])
+
+
+def call(index, form=FORMS[2], check=False):
+    return lambda x, **out: launch.gather_rows(x, indices(index, x, form), check=check, **out), lambda x: gather_rows(x, index)
+
+
+CALLS = {"gather_rows": call([2, -1, 2, 0, 5, 2], check=None)}
+PROGRAMS = {
+    "gather_rows by a tensor": Program(
+        launch.gather_rows, gather_rows,
+        lambda batch: (whole_numbers(5, 3), torch.randint(-1, 5, (batch,), dtype=torch.int32).to(device())),
+    ),
+}
+SHARDED = {"gather_rows": (*call([4, -1, 0, 4]), (5, 3), {1})}
+BATCHED = {
+    "gather_rows": lambda batch: launch.gather_rows(
+        half(batch, 2048), torch.zeros(8 * batch, dtype=torch.int64), check=False
+    ),
+}
+
+
+def check(index, shape, *args, form=FORMS[2], **options):
+    check_move(*call(index, form), shape, *args, **options)
+
+
+def with_runs(count, rows):
+    """Runs of consecutive rows and of none, and near misses of a run."""
+    index = [10, 11, 100 % rows, 13, -1, -5, -1, 0]
+    while len(index) < count:
+        first, length = drawn(2, rows - 1)
+        index += [*range(first, min(first + length, rows)), -1][:count - len(index)]
+    return index
+
+
+@each_tiling(kernel)
+@pytest.mark.parametrize(("count", "shape", "dtype"), [
+    (150, (120, 256), torch.float16), (300, (200, 13), torch.float32), (1100, (700,), torch.int64),
+    (9, (14, 9001), torch.float32),
+])
+def test_every_tiling(tiling, count, shape, dtype):
+    check(with_runs(count, shape[0]), shape, dtype)
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_every_dtype(dtype):
+    check([2, -1, 3, 3, 0], (4, 5), dtype, out_layout=None)
+
+
+@each_target(kernel)
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_layouts_as_input_and_as_out(tiling, layout):
+    check([2, 3, -1, 0], (4, 3, 2, 4), layout=layout)
+    check([2, 3, -1, 0], (4, 3, 2, 4), out_layout=layout)
+
+
+@each_target(kernel)
+def test_rows_of_many_axes_and_rows_that_lie_between_each_other(tiling):
+    check([1, -1, 0], (2, 2, 2, 2, 2, 3), layout="padded")
+    check([1, 2, -1, 0], (40, 3), layout="transposed", out_layout="transposed")
+
+
+@each_target(kernel)
+@each_form
+@pytest.mark.parametrize("row", [(), (40,)], ids=["short", "long"])
+def test_unchecked_indices_beyond_the_rows_are_none(tiling, form, row):
+    check([3, 4, 5, 2**31 - 1, -(2**31), 1], (5, *row), form=form)
+    check([1, *EXTREMES, 2], (5, *row), form=(torch.int64, form[1]))
+
+
+@each_target(kernel)
+@pytest.mark.parametrize(("row", "dtype"), [((), torch.uint8), ((3,), torch.half), ((5,), torch.int64)])
+def test_short_rows_close_together_and_far_apart(tiling, row, dtype):
+    check([*range(0, 3000, 2), *[-1] * 2100, *drawn(300, 19999)], (20000, *row), dtype, form=FORMS[0])
+
+
+@pytest.mark.parametrize(("index", "shape"), [([], (3, 2)), ([-1, 0], (0, 2)), ([1, 0], (2, 0)), ([], (0,))])
+def test_empty_tensors(index, shape):
+    check(index, shape, out_layout=None)
+
+
+@pytest.mark.parametrize(("x", "index", "error", "message"), [
+    ([7, 8], [0, 2], ValueError, r"index\[1\] is 2, but there are only 2 rows"),
+    ([7, 8], [[0, 1]], ValueError, r"index must have shape \[M\]"),
+    ([7, 8], [0.0, 1.0], TypeError, "index must have dtype int32 or int64"),
+    (7, [0, 0], ValueError, "0-d"),
+])
+def test_refusals_write_nothing(x, index, error, message):
+    out = Fenced((2,), torch.int64)
+    with pytest.raises(error, match=message):
+        launch.gather_rows(tensor(x), tensor(index), check=True, out=out.tensor)
+    assert out.unchanged()
+
+
+@each_target(kernel)
+@pytest.mark.parametrize(("row", "layout"), [((), "contiguous"), ((256,), "contiguous"), ((2, 3), "transposed")])
+def test_the_gradient_adds_repeated_rows(tiling, row, layout):
+    index = [*drawn(200, 69), *[3] * 150, -1, 70, 2**40]
+    check_gradient(*call([index[k] for k in torch.randperm(len(index))]), (70, *row), torch.bfloat16, layout)
+
+
+@pytest.mark.parametrize(("index", "rows"), [([], 3), ([-1], 0)])
+def test_the_gradient_of_empty_tensors(index, rows):
+    check_gradient(*call(index), (rows, 2))
+
+
+def test_the_gradient_repeats_to_the_bit():
+    x, index = torch.zeros(3, 5).to(device()).requires_grad_(), tensor(drawn(900, 2))
+    grad = torch.randn(900, 5).to(device())
+    assert torch.equal(*(torch.autograd.grad(launch.gather_rows(x, index), x, grad)[0] for _ in range(2)))
+
+
+@given(st.data(), shapes(4, 300), st.integers(0, 40))
+def test_random_calls_with_any_indices(data, row, rows):
+    pieces = data.draw(st.lists(st.tuples(any_index(rows), st.integers(1, 9)), max_size=12))
+    index = [min(first + k, 2**63 - 1) for first, length in pieces for k in range(length)]
+    check_anywhere(data, kernel, *call(index, data.draw(st.sampled_from(FORMS))), (rows, *row))

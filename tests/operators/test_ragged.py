@@ -1,0 +1,207 @@
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.operators.test_advance_step import wrapped
+from tests.segments import (
+    EXTREMES,
+    FORMS,
+    any_index,
+    any_offsets,
+    assert_one_holder,
+    drawn,
+    each_form,
+    indices,
+    listed,
+    offsets_of,
+    owners,
+)
+from tests.strategies import tilings
+from tests.support import Fenced, Program, device, each_target, each_tiling, forced_tiling, on_both_paths, tensor
+from tilemove import launch
+from tilemove.triton_kernels import ragged as kernel
+
+pytestmark = on_both_paths
+
+
+def counted(place, owner, starts, bits=64):
+    return 0 if owner is None else wrapped((starts[owner[0]] if starts else 0) + place - owner[1], bits)
+
+
+def ragged_range(offsets, size=None, starts=None, bits=64):
+    size = max(listed(offsets)[-1], 0) if size is None else size
+    return [counted(place, owner, listed(starts), bits) for place, owner in enumerate(owners(offsets, size))]
+
+
+def slot_for(position, owner, table, block_size, rows=None, cp_size=1, cp_rank=0, cp_interleave=1, bits=64):
+    row = -1 if owner is None else owner[0] if rows is None else rows[owner[0]]
+    if not 0 <= row < len(table) or position < 0 or position // cp_interleave % cp_size != cp_rank:
+        return -1
+    column, within = divmod(position // (cp_interleave * cp_size) * cp_interleave + position % cp_interleave, block_size)
+    slot = table[row][column] * block_size + within if column < len(table[row]) else -1
+    return slot if 0 <= slot < 1 << bits - 1 else -1
+
+
+def slot_mapping(table, positions, offsets, block_size, rows=None, **options):
+    pairs = zip(listed(positions), owners(offsets, len(positions)), strict=True)
+    return [slot_for(*pair, listed(table), block_size, listed(rows), **options) for pair in pairs]
+
+
+def _requests(batch):
+    offsets = tensor(offsets_of(drawn(batch, 3)), dtype=torch.int32)
+    return tensor(drawn(3 * batch, 7), dtype=torch.int64), offsets, torch.randint(-1, 5, (batch,)).to(device())
+
+
+PROGRAMS = {
+    "ragged_range to a size": Program(
+        lambda offsets, starts: launch.ragged_range(offsets, 3 * starts.shape[0], starts=starts),
+        lambda offsets, starts: tensor(ragged_range(offsets, 3 * len(starts), starts), dtype=torch.int64),
+        lambda batch: _requests(batch)[1:],
+    ),
+    "ragged_range of no fixed size": Program(
+        launch.ragged_range, lambda offsets: tensor(ragged_range(offsets), dtype=torch.int64),
+        lambda batch: _requests(batch)[1:2],
+    ),
+    "slot_mapping into int32": Program(
+        lambda table, positions, offsets, rows, out: launch.slot_mapping(
+            table, positions, offsets, 2, rows=rows, cp_size=2, cp_rank=1, out=out
+        ) * 2,
+        lambda table, positions, offsets, rows, out: out.copy_(
+            tensor(slot_mapping(table, positions, offsets, 2, rows, cp_size=2, cp_rank=1))
+        ) * 2,
+        lambda batch: (torch.randint(99, (5, 2)).to(device()), *_requests(batch), tensor([7] * 3 * batch).int()),
+    ),
+}
+BATCHED = {
+    "ragged_range": lambda batch: launch.ragged_range(torch.zeros(batch + 1, dtype=torch.int32), 600 * batch, check=False),
+    "slot_mapping": lambda batch: launch.slot_mapping(
+        torch.zeros(batch, batch, dtype=torch.int32), torch.zeros(600 * batch, dtype=torch.int64),
+        torch.zeros(batch + 1, dtype=torch.int32), 16, check=False,
+    ),
+}
+OUTS = [(torch.int64, "contiguous"), (torch.int32, "stepped"), (torch.int32, "offset"), (torch.int64, "stepped")]
+
+
+def ranges(offsets, size, starts, form=FORMS[2], out=OUTS[0], check=False):
+    fence = Fenced((size,), *out)
+    tensors = {"offsets": indices(offsets, form=form), "starts": indices(starts, form=form)}
+    assert launch.ragged_range(**tensors, output_size=size, check=check, out=fence.tensor) is fence.tensor
+    assert fence.fence_intact()
+    return fence.tensor.tolist()
+
+
+def slots(table, positions, offsets, block_size, rows=None, form=FORMS[2], out=OUTS[0], check=False, **options):
+    fence, shape = Fenced((len(positions),), *out), (len(table), len(table[0]) if table else 0)
+    tensors = indices(table, form=form, shape=shape), indices(positions, form=form), indices(offsets, form=form)
+    launch.slot_mapping(*tensors, block_size, rows=indices(rows, form=form), check=check, out=fence.tensor, **options)
+    assert fence.fence_intact()
+    return fence.tensor.tolist()
+
+
+def test_worked_examples():
+    table, positions, offsets = [[5, 2], [7, 3]], [3, 4, 0, 1, 9], [0, 2, 4]
+    assert slots(table, positions, offsets, 4, check=True) == [23, 8, 28, 29, -1]
+    assert slots(table, positions, offsets, 4, check=True, cp_size=2, cp_rank=1) == [21, -1, -1, 28, -1]
+    assert launch.ragged_range(tensor([1, 3, 3, 4], dtype=torch.int32)).tolist() == [0, 0, 1, 0]
+
+
+@each_tiling(kernel)
+@pytest.mark.parametrize("lengths", [[1500, 0, 0, 2, 70], [1, 0, 2] * 90], ids=["long", "short"])
+def test_every_tiling(tiling, lengths):
+    offsets, starts = offsets_of(lengths, 2), [start + 2**32 - 9 for start in drawn(len(lengths), 9)]
+    size, rows = offsets[-1] + 40, [row - 1 for row in drawn(len(lengths), 4)]
+    assert ranges(offsets, size, starts, check=True) == ragged_range(offsets, size, starts)
+    call = torch.randint(2**30, (4, 2500)).tolist(), drawn(size, 2500 * 16 - 1), offsets, 16, rows
+    assert slots(*call, form=FORMS[0], check=True) == slot_mapping(*call)
+
+
+@each_target(kernel)
+@each_form
+@pytest.mark.parametrize(("block_size", "cp_size", "cp_interleave", "out"), [
+    (4, 2, 1, OUTS[1]), (4, 4, 8, OUTS[0]), (3, 3, 2, OUTS[2]), (2**40, 2**40, 2**40, OUTS[3]),
+])
+def test_unchecked_values_follow_the_formulas(tiling, form, block_size, cp_size, cp_interleave, out):
+    table = [[3, 2**24 + 1, 2**31 - 1, -1], EXTREMES[-4:] if form[0] is torch.int64 else [0, 1, 2, 3]]
+    positions = [*range(70), *(EXTREMES if form[0] is torch.int64 else [-1]), 2**40 + 1][:80] * 4
+    call = table, positions, offsets_of([len(positions) // 4] * 4, -1), block_size, [1, 0, 2, -1]
+    options = {"cp_size": cp_size, "cp_rank": 1, "cp_interleave": cp_interleave}
+    assert slots(*call, form=form, out=out, **options) == slot_mapping(*call, bits=8 * out[0].itemsize, **options)
+    offsets = offsets_of([3] * len(EXTREMES))
+    assert ranges(offsets, 30, EXTREMES, form, out) == ragged_range(offsets, 30, EXTREMES, 8 * out[0].itemsize)
+
+
+@each_target(kernel)
+def test_an_int64_table_wider_than_a_span(tiling):
+    call = torch.randint(2**40, (1, 2500)).tolist(), drawn(300, 4999), [0, 300], 2
+    assert slots(*call, check=True) == slot_mapping(*call)
+
+
+@pytest.mark.parametrize(("table", "positions", "offsets", "rows"), [
+    ([[1]], [], [0, 0], None), ([], [3], [0], None), ([[]], [3], [0, 1], None), ([], [3], [0, 1], [0]),
+])
+def test_empty_tensors(table, positions, offsets, rows):
+    assert slots(table, positions, offsets, 4, rows) == [-1] * len(positions)
+    assert ranges(offsets, len(positions), rows) == [0] * len(positions)
+
+
+@pytest.mark.parametrize(("change", "error", "message"), [
+    ({"positions": [0, -1, 0]}, ValueError, r"positions\[1\] is -1; it must not be negative"),
+    ({"positions": [8, 0, 0]}, ValueError, r"positions\[0\] is 8, beyond the 2 columns"),
+    ({"positions": [0, 4, 0]}, ValueError, r"block_tables\[1, 1\], which is -1 and names no block"),
+    ({"positions": [4, 0, 0]}, ValueError, "gives a slot that torch.int32 cannot hold"),
+    ({"positions": [[0, 0, 0]]}, ValueError, r"positions must have shape \[T\]"),
+    ({"rows": [0, 2]}, ValueError, r"rows\[1\] is 2, but there are only 2 rows"),
+    ({"rows": [0]}, ValueError, "rows must have one entry for each"),
+    ({"query_start_loc": [0, 2, 1]}, ValueError, "query_start_loc decreases"),
+    ({"query_start_loc": [0, 1, 2, 3]}, ValueError, "too few for 3 requests"),
+    ({"query_start_loc": None}, TypeError, "query_start_loc must be a tensor"),
+    ({"block_tables": ((1,),)}, TypeError, "block_tables must be a tensor, got tuple"),
+    ({"block_size": 0}, ValueError, "block_size must be in"), ({"block_size": 4.0}, TypeError, "must be an integer"),
+    ({"cp_size": 0}, ValueError, "cp_size must be in"), ({"cp_interleave": 2**63}, ValueError, "cp_interleave must"),
+    ({"cp_rank": 1}, ValueError, r"cp_rank must be in \[0, cp_size = 1\)"),
+    ({"out": [0.0] * 3}, TypeError, "out must have the result's dtype"),
+])
+def test_refusals_of_slot_mapping_write_nothing(change, error, message):
+    out = Fenced((3,), torch.int32)
+    arguments = {"block_tables": [[5, 2**29], [7, -1]], "positions": [0, 0, -9], "query_start_loc": [0, 1, 2]}
+    arguments |= {"block_size": 4, "out": out.tensor} | change
+    with pytest.raises(error, match=message):
+        launch.slot_mapping(**{k: tensor(v) if isinstance(v, list) else v for k, v in arguments.items()}, check=True)
+    assert out.unchanged()
+
+
+@pytest.mark.parametrize(("offsets", "size", "starts", "message"), [
+    ([0, 2], 2, [2**31 - 1], "segment 0 counts 2 places from 2147483647, which torch.int32 cannot hold"),
+    ([0, 3], 2, None, "runs from 0 to 3"), ([], 2, None, "offsets is empty"), ([0, 2], 2, [1, 2], "one entry for each"),
+])
+def test_refusals_of_ragged_range(offsets, size, starts, message):
+    with pytest.raises(ValueError, match=message):
+        ranges(offsets, size, starts, out=OUTS[1], check=True)
+
+
+@given(st.data(), st.integers(0, 300), st.sampled_from(FORMS), st.sampled_from(OUTS))
+def test_random_ranges_with_any_values(data, size, form, out):
+    offsets, bits = data.draw(any_offsets(size, 20)), 8 * out[0].itemsize
+    starts = data.draw(st.none() | st.lists(any_index(9), min_size=len(offsets) - 1, max_size=len(offsets) - 1))
+    with forced_tiling(data.draw(tilings(kernel))):
+        assert ranges(sorted(offsets), size, starts, form, out) == ragged_range(sorted(offsets), size, starts, bits)
+        got = ranges(offsets, size, starts, form, out)
+    assert_one_holder(got, offsets, size, lambda place, owner: counted(place, owner, starts, bits))
+
+
+@given(st.data(), st.sampled_from(FORMS), st.sampled_from(OUTS), st.integers(0, 4))
+def test_random_slots_with_any_values(data, form, out, width):
+    block_size, cp_size, cp_interleave = data.draw(st.sampled_from([(4, 1, 1), (16, 2, 4), (3, 1, 1), (2, 3, 5)]))
+    options = {"cp_size": cp_size, "cp_rank": data.draw(st.integers(0, cp_size - 1)), "cp_interleave": cp_interleave}
+    positions = data.draw(st.lists(any_index(width * block_size * cp_size), max_size=40)) * 3
+    offsets = data.draw(any_offsets(len(positions)))
+    table = [data.draw(st.lists(any_index(99), min_size=width, max_size=width)) for _ in offsets]
+    rows = data.draw(st.none() | st.lists(any_index(len(table)), min_size=len(offsets) - 1, max_size=len(offsets) - 1))
+    with forced_tiling(data.draw(tilings(kernel))):
+        rising, got = (slots(table, positions, o, block_size, rows, form, out, **options) for o in (sorted(offsets), offsets))
+    options["bits"] = 8 * out[0].itemsize
+    assert rising == slot_mapping(table, positions, sorted(offsets), block_size, rows, **options)
+    assert_one_holder(
+        got, offsets, len(positions), lambda t, owner: slot_for(positions[t], owner, table, block_size, rows, **options)
+    )
