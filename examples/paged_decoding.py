@@ -1,5 +1,6 @@
-"""Greedy decoding of distilgpt2 over a paged KV cache, with shuffled blocks and a padded batch."""
+"""Continuous batching of distilgpt2 over a paged KV cache: chunked prefill, shuffled blocks and a padded batch."""
 
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -9,64 +10,112 @@ from tilemove import launch
 
 DEVICE = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
 MODEL = "distilbert/distilgpt2"
-PROMPTS = ["The capital of France is", "Once upon a time, in a small village by the sea,", "A good kernel"]
-BATCH, BLOCK_SIZE, BLOCKS_EACH, NEW_TOKENS = 5, 4, 8, 16
+# Each prompt, with the number of tokens to add. There are more than fit at once.
+REQUESTS = {
+    "The capital of France is": 6, "Once upon a time, in a small village by the sea, there lived an old": 9,
+    "A good kernel": 12, "Data moves": 4, "The three rules of fast code are": 7,
+}
+# Every step has these sizes, whatever it holds, so that a graph could capture it.
+SEATS, TOKENS, BLOCK_SIZE, BLOCKS_EACH = 3, 8, 4, 7
+CONTEXT = SEATS * BLOCKS_EACH * BLOCK_SIZE
 
 
-def next_tokens(
-    model: Any, cache: torch.Tensor, tokens: torch.Tensor, positions: torch.Tensor, slots: torch.Tensor,
-    tables: torch.Tensor,
-) -> torch.Tensor:
-    """Each token writes its key and value to its slot, and attends to the blocks in its row of `tables`."""
-    gpt, heads = model.transformer, model.config.n_head
-    pages = (tables[:, :, None] * BLOCK_SIZE + torch.arange(BLOCK_SIZE, device=DEVICE)).flatten(1)
-    visible = torch.arange(pages.shape[1], device=DEVICE) <= positions[:, None, None, None]
-    hidden = gpt.wte(tokens) + gpt.wpe(positions)
-    for layer, stored in zip(gpt.h, cache, strict=True):
-        projected = layer.attn.c_attn(layer.ln_1(hidden)).unflatten(1, (3, heads, -1))
-        stored[slots] = projected[:, 1:]  # padding rows have slot -1, the spare last entry
-        keys, values = stored[pages].permute(2, 0, 3, 1, 4)
-        attended = torch.nn.functional.scaled_dot_product_attention(projected[:, 0, :, None], keys, values, visible)
-        hidden = hidden + layer.attn.c_proj(attended.flatten(1))
-        hidden = hidden + layer.mlp(layer.ln_2(hidden))
-    return model.lm_head(gpt.ln_f(hidden)).argmax(1)
+@dataclass
+class Request:
+    tokens: list[int]
+    final_length: int
+    cached: int = 0
+    blocks: list[int] = field(default_factory=list)
 
 
-def decode(model: Any, prompts: list[torch.Tensor]) -> torch.Tensor:
-    config, queries = model.config, len(prompts)
-    tables = torch.randperm(BATCH * BLOCKS_EACH, dtype=torch.int32).view(BATCH, -1).to(DEVICE)
-    entry = 2, config.n_head, config.n_embd // config.n_head  # a key and a value
-    cache = torch.zeros(config.n_layer, tables.numel() * BLOCK_SIZE + 1, *entry, device=DEVICE)
-    tokens, positions, slots, lengths = torch.zeros(4, BATCH, dtype=torch.int64, device=DEVICE)
+class Engine:
+    def __init__(self, model: Any) -> None:
+        config, self.model = model.config, model
+        row = config.n_head, config.n_embd // config.n_head
+        self.caches = torch.zeros(config.n_layer, 2, SEATS * BLOCKS_EACH, BLOCK_SIZE, *row, device=DEVICE)
+        self.context = torch.empty(2, CONTEXT, *row, device=DEVICE)
+        self.positions, self.slots = torch.empty(2, TOKENS, dtype=torch.int64, device=DEVICE)
+        self.key_positions = torch.empty(CONTEXT, dtype=torch.int64, device=DEVICE)
 
-    first = []
-    for row, prompt in enumerate(prompts):
-        places = torch.arange(len(prompt), device=DEVICE)
-        prompt_slots = tables[row, places // BLOCK_SIZE] * BLOCK_SIZE + places % BLOCK_SIZE
-        first.append(next_tokens(model, cache, prompt, places, prompt_slots, tables[row].expand(len(prompt), -1))[-1])
-        lengths[row] = len(prompt)
+    def step(
+        self, tokens: torch.Tensor, tables: torch.Tensor, cached: torch.Tensor, queries: torch.Tensor, keys: torch.Tensor
+    ) -> torch.Tensor:
+        """Each seat's next token. `queries` and `keys` are the offsets of its new tokens and of its whole context."""
+        gpt = self.model.transformer
+        launch.ragged_range(queries, TOKENS, starts=cached, check=False, out=self.positions)
+        launch.slot_mapping(tables, self.positions, queries, BLOCK_SIZE, check=False, out=self.slots)
+        launch.ragged_range(keys, CONTEXT, check=False, out=self.key_positions)
+        query_seats, key_seats = (
+            torch.bucketize(torch.arange(size, device=DEVICE), offsets, right=True)
+            for size, offsets in ((TOKENS, queries), (CONTEXT, keys))
+        )
+        visible = (query_seats[:, None] == key_seats) & (self.key_positions <= self.positions[:, None])
 
-    sampled = [torch.stack(first)]
-    while len(sampled) < NEW_TOKENS:
-        launch.advance_step(tokens, sampled[-1], positions, lengths, slots, tables, BATCH, queries, BLOCK_SIZE)
-        sampled.append(next_tokens(model, cache, tokens, positions, slots, tables)[:queries])
-    return torch.stack(sampled, 1)
+        hidden = gpt.wte(tokens) + gpt.wpe(self.positions)
+        for layer, (key_cache, value_cache) in zip(gpt.h, self.caches, strict=True):
+            query, key, value = layer.attn.c_attn(layer.ln_1(hidden)).view(TOKENS, 3, *key_cache.shape[2:]).unbind(1)
+            launch.scatter_kv_cache(key, value, key_cache, value_cache, self.slots, check=False)
+            key, value = self.context
+            launch.gather_kv_cache(key_cache, value_cache, tables, keys, CONTEXT, check=False, out=(key, value))
+            attended = torch.nn.functional.scaled_dot_product_attention(
+                *(rows.transpose(0, 1) for rows in (query, key, value)), visible
+            )
+            hidden = hidden + layer.attn.c_proj(attended.transpose(0, 1).flatten(1))
+            hidden = hidden + layer.mlp(layer.ln_2(hidden))
+        return self.model.lm_head(gpt.ln_f(hidden[queries[1:] - 1])).argmax(1)
+
+
+def padded(values: list[Any], length: int, padding: Any) -> list[Any]:
+    return values + [padding] * (length - len(values))
+
+
+def serve(engine: Engine, waiting: list[Request]) -> int:
+    """Complete every request's tokens. Returns the number of steps."""
+    free, steps = torch.randperm(SEATS * BLOCKS_EACH).tolist(), 0
+    running: list[Request] = []
+    while waiting or running:
+        running += [waiting.pop(0) for _ in waiting[:SEATS - len(running)]]
+        chunks: list[list[int]] = []
+        for request in running:
+            chunks.append(request.tokens[request.cached:][:TOKENS - sum(map(len, chunks))])
+            while len(request.blocks) * BLOCK_SIZE < request.cached + len(chunks[-1]):
+                request.blocks.append(free.pop(0))
+
+        tables = padded([padded(request.blocks, BLOCKS_EACH, -1) for request in running], SEATS, [-1] * BLOCKS_EACH)
+        cached = torch.tensor(padded([request.cached for request in running], SEATS, 0))
+        new = torch.tensor(padded(list(map(len, chunks)), SEATS, 0))
+        tokens = torch.tensor(padded([token for chunk in chunks for token in chunk], TOKENS, 0))
+        offsets = (torch.nn.functional.pad(lengths.cumsum(0), (1, 0)) for lengths in (new, cached + new))
+        sampled = engine.step(*(tensor.to(DEVICE) for tensor in (tokens, torch.tensor(tables), cached, *offsets)))
+
+        for request, chunk, token in zip(running, chunks, sampled.tolist(), strict=False):
+            request.cached += len(chunk)
+            if request.cached == len(request.tokens):  # not after a chunk in the middle of a prompt
+                request.tokens.append(token)
+            if len(request.tokens) == request.final_length:
+                free += request.blocks
+        running = [request for request in running if len(request.tokens) < request.final_length]
+        steps += 1
+    return steps
 
 
 @torch.inference_mode()
 def main() -> None:
     torch.manual_seed(0)
     tokenizer, model = AutoTokenizer.from_pretrained(MODEL), AutoModelForCausalLM.from_pretrained(MODEL).to(DEVICE)
-    prompts = [torch.tensor(tokenizer.encode(text), device=DEVICE) for text in PROMPTS]
+    prompts = [tokenizer.encode(text) for text in REQUESTS]
+    requests = [Request(list(prompt), len(prompt) + new) for prompt, new in zip(prompts, REQUESTS.values(), strict=True)]
+    steps = serve(Engine(model), list(requests))
     matches = []
-    for text, prompt, ours in zip(PROMPTS, prompts, decode(model, prompts), strict=True):
+    for prompt, request in zip(prompts, requests, strict=True):
+        ids = torch.tensor([prompt], device=DEVICE)
         want = model.generate(
-            prompt[None], attention_mask=torch.ones_like(prompt[None]), max_new_tokens=NEW_TOKENS, do_sample=False,
+            ids, attention_mask=torch.ones_like(ids), max_length=request.final_length, do_sample=False,
             pad_token_id=tokenizer.eos_token_id,
-        )[0, len(prompt):]
-        matches.append(torch.equal(ours[:len(want)], want))
-        print(repr(text + tokenizer.decode(ours)))
-    print("identical to generate:", all(matches))
+        )
+        matches.append(request.tokens == want[0].tolist())
+        print(repr(tokenizer.decode(request.tokens)))
+    print(f"{steps} steps\nidentical to generate:", all(matches))
 
 
 if __name__ == "__main__":

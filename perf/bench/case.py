@@ -2,13 +2,15 @@
 
 import dataclasses
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import torch
+from torch.utils._pytree import tree_leaves
 
 from tilemove import launch
+from tilemove.launch._plan.arguments import choice, integer, integers
 from tilemove.launch._runtime import backends
 
 SECTOR = 32
@@ -25,10 +27,12 @@ class Case:
     kernels: ClassVar[str]  # the file in triton_kernels whose CONFIGS it runs on
     alias: ClassVar[str | None] = None
     flaggems: ClassVar[str | None] = None  # the FlagGems function that stands behind `eager`
+    vendors: ClassVar[tuple[str, ...]] = ()  # the packages that `vendor` has an operator from
     default_dtype: ClassVar[torch.dtype] = torch.float16
-    input_options: ClassVar[tuple[str, ...]] = ("column_major",)  # they describe the inputs, and are not passed
+    input_options: ClassVar[tuple[str, ...]] = ("column_major", "strides", "offset", "index_dtype")  # not passed on
     written: ClassVar[tuple[int, ...]] = ()  # the places of the arguments that it updates
     most_launches: ClassVar[int] = 1
+    takes_out: ClassVar[bool] = True
 
     name: str
     shape: tuple[int, ...]
@@ -54,13 +58,48 @@ class Case:
 
     def inputs(self, device: torch.device, filled: bool = True) -> Inputs:
         """The launcher's arguments. Unless `filled`, the data is left unwritten and so takes up no memory."""
-        data = torch.empty(self.shape, dtype=self.dtype, device=device)
-        if filled:
-            fill_randomly(data)
+        if "strides" in self.options or "offset" in self.options:
+            data = self._strided_data(device, filled)
+        else:
+            data = self.data(self.shape, device, filled)
         return [data.mT if self.options.get("column_major") else data], self.keywords
+
+    def data(self, shape: Sequence[int], device: torch.device, filled: bool) -> torch.Tensor:
+        data = torch.empty(shape, dtype=self.dtype, device=device)
+        return fill_randomly(data) if filled else data
+
+    def _strided_data(self, device: torch.device, filled: bool) -> torch.Tensor:
+        strides = self.options.get("strides", torch.empty(self.shape, device="meta").stride())
+        if len(strides := integers("strides", strides)) != len(self.shape) or min(strides) < 0:
+            raise ValueError(f"strides must be {len(self.shape)} integers, none negative, got {strides}")
+        offset = self.count("offset", 0, lowest=0)
+        last = offset + sum((size - 1) * stride for size, stride in zip(self.shape, strides, strict=True))
+        return self.data([last + 1], device, filled).as_strided(self.shape, strides, offset)
+
+    def count(self, name: str, default: int, highest: int = 1 << 40, lowest: int = 1) -> int:
+        """An option that is an integer."""
+        if not lowest <= (value := integer(name, self.options.get(name, default))) <= highest:
+            raise ValueError(f"{name} must be in [{lowest}, {highest}], got {value}")
+        return value
+
+    def drawn_range(self, name: str, default: tuple[int, int]) -> tuple[int, int]:
+        """An option that gives the lowest and highest of some random numbers."""
+        bounds = integers(name, self.options.get(name, default))
+        if len(bounds) != 2 or not 0 <= bounds[0] <= bounds[1]:
+            raise ValueError(f"{name} must be (low, high) with 0 <= low <= high, got {self.options[name]!r}")
+        return bounds[0], bounds[1]
+
+    def index_dtype(self, default: torch.dtype = torch.int64) -> torch.dtype:
+        if "index_dtype" not in self.options:
+            return default
+        return getattr(torch, choice("index_dtype", self.options["index_dtype"], ("int32", "int64")))
 
     def eager(self, *args: Any, **keywords: Any) -> Callable[..., Any]:
         """The usual torch expression at its quickest, as a function of arguments like `args` alone."""
+        raise NotImplementedError
+
+    def vendor(self, package: str, *args: Any, **keywords: Any) -> Callable[..., Any] | None:
+        """The same for `package`'s own operator, or None if it cannot take these arguments."""
         raise NotImplementedError
 
     def shrunk(self, most_bytes: int) -> "Case":
@@ -87,7 +126,7 @@ class Case:
 
     def output_bytes(self) -> int:
         """What the forward call writes."""
-        return self._result_on_meta().numel() * self.dtype.itemsize
+        return sum(result.nbytes for result in tensors_in(self._result_on_meta()))
 
     def traffic(self) -> int:
         """The useful bytes: each needed input byte once, plus the output."""
@@ -107,6 +146,10 @@ class Case:
         written = sample.input_bytes() if self.backward else sample.output_bytes()
         total = SECTOR * sectors + written + sum(other.nbytes for other in others)
         return round(self.traffic() * total / max(sample.traffic(), 1))
+
+
+def tensors_in(results: Any) -> list[torch.Tensor]:
+    return [leaf for leaf in tree_leaves(results) if leaf is not None]
 
 
 def fill_randomly(tensor: torch.Tensor) -> torch.Tensor:

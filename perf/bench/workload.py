@@ -9,14 +9,14 @@ import torch
 from torch.utils._pytree import tree_map_only
 
 from tilemove import launch
-from tilemove.perf.bench.case import Case, fill_randomly
+from tilemove.perf.bench.case import Case, fill_randomly, tensors_in
 
 
 class Workload:
     def __init__(self, case: Case, device: torch.device, filled: bool = True) -> None:
         self.case, self.filled = case, filled
         self.args, self.keywords = case.inputs(device, filled)
-        self._initial = [tensor.clone() for tensor in self.state]
+        self._initial = [tensor.clone() if filled else tensor for tensor in self.state]
         self._grad: torch.Tensor | None = None
 
     @property
@@ -54,7 +54,7 @@ class Workload:
     def results(self, call: Callable[[], Any]) -> list[torch.Tensor]:
         self.restore()
         result = call()
-        return [tensor.clone() for tensor in self.state] or [result]
+        return [tensor.clone() for tensor in self.state] or tensors_in(result)
 
     def matches_torch(self, call: Callable[[], Any]) -> bool:
         """Whether `call` gives torch's result, bit for bit."""

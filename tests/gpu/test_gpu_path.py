@@ -90,7 +90,11 @@ def test_a_swin_training_step(launches, capsys):
     assert sum(counts.store_sectors for counts in launches) * 32 == 4 * (2 * 56 * 56 * 96 * 4) * (4 + 2 + 1) // 4
 
 
-def test_decoding_distilgpt2(tuning, launches, capsys):
-    lines = example("paged_decoding.py", capsys)
-    assert lines[-1] == "identical to generate: True"
-    assert collections.Counter(counts.kernel for counts in launches) == {"advance_step": 3 + 15}  # configs, then steps
+@pytest.mark.long
+def test_serving_distilgpt2(launches, capsys):
+    *_, count, verdict = example("paged_decoding.py", capsys)
+    steps, layers = int(count.split()[0]), 6
+    assert verdict == "identical to generate: True"
+    assert collections.Counter(counts.kernel for counts in launches) == {
+        "ragged_range": 2 * steps, "slot_mapping": steps, "scatter_rows": layers * steps, "gather_kv_cache": layers * steps,
+    }

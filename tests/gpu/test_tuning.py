@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import subprocess
@@ -214,6 +215,45 @@ def test_a_captured_step_neither_tunes_nor_waits_and_replays_with_new_values(gpu
     gpu.api.capturing = False
     decoding.step(fences, check=False)
     assert gpu.timed > 0
+
+
+class Untouched(torch.overrides.TorchFunctionMode):
+    """Fails on anything that could make a tensor or read one's values: torch may only be asked about layouts."""
+
+    def __torch_function__(self, func, types, args=(), kwargs=None):
+        layout = "__get__ stride data_ptr is_conj is_neg untyped_storage storage_offset _is_zerotensor"
+        assert func.__name__ in layout.split(), func
+        return func(*args, **kwargs or {})
+
+
+def test_a_decode_steps_calls_neither_wait_nor_allocate_and_replay_with_new_values(gpu):
+    caches, new, context = torch.zeros(2, 6, 4, 8), torch.zeros(2, 4, 8), torch.zeros(2, 24, 8)
+    table, (positions, slots) = torch.randperm(6).view(2, 3), torch.zeros(2, 4, dtype=torch.int64)
+    queries, keys, cached = torch.tensor([0, 1, 2]), torch.zeros(3, dtype=torch.int64), torch.zeros(2, dtype=torch.int64)
+    (key_cache, value_cache), (key, value), out = caches, new, tuple(context)
+    gpu.executing, gpu.api.capturing = False, True
+    for _ in range(2):  # first calls, then relaunches
+        with Untouched() if gpu.launches else contextlib.nullcontext():
+            gpu.launches.clear()
+            launch.ragged_range(queries, 4, starts=cached, check=False, out=positions)
+            launch.slot_mapping(table, positions, queries, 4, check=False, out=slots)
+            launch.scatter_kv_cache(key, value, key_cache, value_cache, slots, check=False)
+            launch.gather_kv_cache(key_cache, value_cache, table, keys, 24, check=False, out=out)
+    assert gpu.timed == 0 and len(gpu.launches) == 4
+    for waiting in (
+        lambda: launch.ragged_range(queries), lambda: launch.slot_mapping(table, positions, queries, 4, check=True),
+        lambda: launch.scatter_kv_cache(key, None, key_cache, None, slots, check=True),
+        lambda: launch.gather_kv_cache(key_cache, None, table, keys), lambda: launch.gather_rows(key, slots, check=True),
+    ):
+        with pytest.raises(ValueError, match="graph capture forbids"):
+            waiting()
+
+    history = torch.randn(2, 2, 6, 8)  # of keys and values, for each sequence
+    for step in range(6):
+        new[:, :2], cached[:], keys[:] = history[:, :, step], step, torch.arange(3) * (step + 1)
+        for launched in gpu.launches:
+            launched.execute()
+        assert torch.equal(context[:, :2 * step + 2], history[:, :, :step + 1].flatten(1, 2))
 
 
 @pytest.mark.parametrize("workload", BATCHED.values(), ids=BATCHED)
