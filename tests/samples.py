@@ -22,8 +22,9 @@ def _merged(table):
 
 # Each operator's contract in plain Python and torch indexing, under the operator's name.
 oracles = SimpleNamespace(**{name: vars(file)[name] for file in FILES for name in LAUNCHERS if name in vars(file)})
-# (ours, oracle) for a [6, 6] tensor.
-CALLS = _merged("CALLS")
+# (ours, oracle) for a [6, 6] tensor, of operators that have a gradient.
+CALLS_WITH_OUT = _merged("CALLS")
+CALLS = CALLS_WITH_OUT | _merged("WITHOUT_OUT")
 # `Program`s, with sizes taken from shapes or from data, extreme integers, and tensors that are written.
 PROGRAMS = _merged("PROGRAMS") | {
     name: Program(ours, oracle, lambda batch: (whole_numbers(6, 6),)) for name, (ours, oracle) in CALLS.items()
@@ -34,3 +35,4 @@ SHARDED = _merged("SHARDED")
 BATCHED = _merged("BATCHED")
 
 each_call = pytest.mark.parametrize(("ours", "oracle"), CALLS.values(), ids=CALLS)
+each_call_with_out = pytest.mark.parametrize(("ours", "oracle"), CALLS_WITH_OUT.values(), ids=CALLS_WITH_OUT)

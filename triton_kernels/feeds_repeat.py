@@ -12,6 +12,7 @@ from tilemove.triton_kernels.common.blocks import (
     outer_tiles,
     power_of_two,
     register_lanes,
+    shares_of_a_member,
     snug_block,
     tile_shape,
     word_bytes,
@@ -27,7 +28,9 @@ from tilemove.triton_kernels.common.tiles import (
     outer_offsets,
     own_tiles,
     take_axis,
+    take_member,
     tile_axis,
+    tiles_along,
 )
 from tilemove.triton_kernels.common.tuning import Config, autotune, together, unspecialised
 from tilemove.triton_kernels.common.words import load, store, store_zeros
@@ -72,13 +75,15 @@ def _block_shape(args: Arguments) -> list[int]:
 
 
 def _column_tiles(args: Arguments) -> int:
-    return cdiv(args["size0"] or 1, args["BLOCK0"]) * cdiv(args["size1"] or 1, args["BLOCK1"]) * outer_tiles(args)
+    """Of all the members."""
+    in_tile = cdiv(args["size0"] or 1, args["BLOCK0"]) * cdiv(args["size1"] or 1, args["BLOCK1"])
+    return in_tile * outer_tiles(args) * (args["members"] or 1)
 
 
 def _count_shares(args: Arguments) -> int:
     target, rows = args["TARGET"], args["rows"]
     if target.loops_over_tiles:
-        return min(rows, args["cores"])
+        return min(rows, shares_of_a_member(args["cores"], args["members"] or 1))
     row_tiles = cdiv(rows, args["BLOCK_ROWS"])
     shares = cdiv(row_tiles, TILES_PER_SHARE)
     if not target.has_warps:
@@ -189,6 +194,7 @@ def feeds_repeat(
     size0: tl.tensor, feeds_stride0: tl.tensor, out_stride0: tl.tensor,
     size1: tl.tensor, feeds_stride1: tl.tensor, out_stride1: tl.tensor,
     outer_size: tl.tensor, feeds_outer_stride: tl.tensor, out_outer_stride: tl.tensor, MORE_AXES: tl.constexpr,
+    members: tl.tensor, counts_member_stride: tl.tensor, feeds_member_stride: tl.tensor, out_member_stride: tl.tensor,
     COUNTS: tl.constexpr, ALIGN: tl.constexpr, FEEDS_SIGN: tl.constexpr, OUT_SIGN: tl.constexpr, WIDE: tl.constexpr,
     TARGET: tl.constexpr, cores: tl.tensor, size_bucket: tl.tensor, LAYOUT: tl.constexpr, TILE_BYTES: tl.constexpr,
     BLOCK0: tl.constexpr, BLOCK1: tl.constexpr, BLOCK_ROWS: tl.constexpr, STAGED: tl.constexpr,
@@ -198,7 +204,7 @@ def feeds_repeat(
 
     Programs take equal shares of the *output*, so skewed counts cost nothing. `ends_ptr` holds the running sum
     after each block of COUNTS counts, and is None for a single block. Axes 0 and 1 are a row's. LAYOUT is
-    "short rows", "aligned" or "unaligned".
+    "short rows", "aligned" or "unaligned". All that holds for each of a batch's `members`, unless that is None.
     """
     LOOPS: tl.constexpr = TARGET.value.loops_over_tiles
     ROW_DIM: tl.constexpr = 2 if BLOCK1 > 1 else (1 if BLOCK0 > 1 else 0)
@@ -213,19 +219,26 @@ def feeds_repeat(
         feeds_at = feeds_at + offset(i0, feeds_stride0, ALIGN) + offset(i1, feeds_stride1, ALIGN)
         out_at = out_at + offset(i0, out_stride0, ALIGN) + offset(i1, out_stride1, ALIGN)
 
-        share = share.to(tl.int64)
+        member, share = take_member(share, shares, members)
+        share, counts, ends_at = share.to(tl.int64), counts_ptr, member * tiles_along(n, COUNTS)
+        if members is not None:
+            counts += member * counts_member_stride
+            feeds_at += offset(as_index(member, WIDE), feeds_member_stride, ALIGN)
+            out_at += offset(as_index(member, WIDE), out_member_stride, ALIGN)
         if LOOPS:
             row, stop = share * rows // shares, (share + 1) * rows // shares
         else:
             row, stop = share * share_rows, tl.minimum((share + 1) * share_rows, rows)
         if TARGET.value.box_masks_only:
             row = _repeat_as_boxes(
-                feeds_ptr, counts_ptr, ends_ptr, out_ptr, n, rows, counts_stride, feeds_row_stride, out_row_stride,
+                feeds_ptr, counts, None if ends_ptr is None else ends_ptr + ends_at, out_ptr,
+                n, rows, counts_stride, feeds_row_stride, out_row_stride,
                 row, stop, feeds_at, out_at, columns, COUNTS, FEEDS_SIGN, OUT_SIGN, WIDE, TARGET, BLOCK_ROWS, ROW_DIM,
             )
         else:
             row = _repeat_by_search(
-                feeds_ptr, counts_ptr, ends_ptr, out_ptr, n, rows, counts_stride, feeds_row_stride, out_row_stride,
+                feeds_ptr, counts, None if ends_ptr is None else ends_ptr + ends_at, out_ptr,
+                n, rows, counts_stride, feeds_row_stride, out_row_stride,
                 row, stop, feeds_at, out_at, columns, COUNTS, FEEDS_SIGN, OUT_SIGN, WIDE, TARGET, BLOCK_ROWS, ROW_DIM,
                 BLOCK0 * BLOCK1, ALIGN, STAGED,
             )

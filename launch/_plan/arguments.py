@@ -47,6 +47,12 @@ def integer_or_none(name: str, value: Any) -> int | None:
     return None if value is None else integer(name, value)
 
 
+def is_sequence(values: Any) -> bool:
+    if isinstance(values, (torch.Tensor, numpy.ndarray)):
+        return values.ndim > 0
+    return isinstance(values, Sequence) and not isinstance(values, (str, bytes))
+
+
 def integers(name: str, values: Any) -> tuple[int, ...]:
     """One integer, or a sequence of them."""
     if type(values) is int:
@@ -57,10 +63,8 @@ def integers(name: str, values: Any) -> tuple[int, ...]:
                 break
         else:
             return tuple(values)
-    else:
-        is_array = isinstance(values, (torch.Tensor, numpy.ndarray)) and values.ndim > 0
-        if not is_array and (not isinstance(values, Sequence) or isinstance(values, (str, bytes))):
-            return (integer(name, values),)
+    elif not is_sequence(values):
+        return (integer(name, values),)
     return tuple([value if type(value) is int else integer(f"each of {name}", value) for value in values])
 
 

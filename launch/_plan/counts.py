@@ -1,6 +1,6 @@
 """Running sums of repeat counts on the device, one for each block of counts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 
@@ -16,33 +16,53 @@ SERIAL_TILES = 4
 
 
 class BlockEnds:
-    """Sums that saturate at LARGEST_COUNT. If `strict`, a negative count saturates them too; else it adds 0."""
+    """Sums that saturate at LARGEST_COUNT. If `strict`, a negative count saturates them too; else it adds 0.
+
+    Counts `[B, N]` give each member its own.
+    """
 
     def __init__(self, backend: Backend, counts: Layout, block: int, strict: bool = False) -> None:
         from tilemove.triton_kernels.common.counts import TILE_COUNTS, block_sums
 
-        lanes = TILE_COUNTS[backend.target]
+        lanes, (*batch, n) = TILE_COUNTS[backend.target], counts.shape
 
-        def sums(word: int, n: int, stride: int, size: int, running: bool) -> Callable[..., None]:
+        def sums(word: int, n: int, strides: Sequence[int], size: int, running: bool) -> Callable[..., None]:
+            tiles = cdiv(n, lanes)
             args = {
-                "stride": stride_argument(stride), "n": n, "limit": LARGEST_COUNT,
-                "negative": LARGEST_COUNT if strict else 0,
-                "tiles": cdiv(n, lanes), "COUNTS": size, "RUNNING": running, "BLOCK": lanes,
+                "stride": stride_argument(strides[-1]), "n": n, "limit": LARGEST_COUNT,
+                "negative": LARGEST_COUNT if strict else 0, "member_stride": None, "member_tiles": None,
+                "tiles": tiles, "COUNTS": size, "RUNNING": running, "BLOCK": lanes,
             }
-            return Launch(backend, block_sums, (word, 8), args, serial=running).caller()
+            if batch:
+                args |= {"member_stride": strides[0], "member_tiles": tiles, "tiles": batch[0] * (1 if running else tiles)}
+            return Launch(backend, block_sums, (word, 8), args, serial=running and not batch).caller()
 
-        n = counts.shape[0]
-        self.blocks = cdiv(n, block)
-        at_once = n <= SERIAL_TILES * lanes
-        self._sum = sums(counts.dtype.itemsize, n, counts.strides[0], block, running=at_once)
-        self._scan = None if at_once else sums(8, self.blocks, 1, 1, running=True)
+        blocks, at_once = cdiv(n, block), n <= SERIAL_TILES * lanes
+        self._shape = *batch, blocks
+        self._sum = sums(counts.dtype.itemsize, n, counts.strides, block, running=at_once)
+        self._scan = None if at_once else sums(8, blocks, (blocks, 1), 1, running=True)
 
     def __call__(self, counts: torch.Tensor) -> torch.Tensor:
-        ends = counts.new_empty(self.blocks, dtype=torch.int64)
+        ends = counts.new_empty(self._shape, dtype=torch.int64)
         self._sum(counts, ends)
         if self._scan:
             self._scan(ends, ends)
         return ends
+
+
+def split_batch(counts: Layout, *data: Layout) -> tuple[int | None, list[Layout], list[int]]:
+    """The number of members or, with no batch, None; and each tensor's layout within a member, and stride between."""
+    if len(counts.shape) == 1:
+        return None, [counts, *data], [0] * (1 + len(data))
+    members = [layout._replace(shape=layout.shape[1:], strides=layout.strides[1:]) for layout in (counts, *data)]
+    return counts.shape[0], members, [layout.strides[0] for layout in (counts, *data)]
+
+
+def batched_source_rows(counts: torch.Tensor, rows: int) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    """In torch, for each member and each of its `rows`: the member, the feed, and whether there is one."""
+    places = torch.arange(rows, device=counts.device).repeat(len(counts), 1)
+    feeds = torch.searchsorted(counts.long().clamp(0, rows).cumsum(1).contiguous(), places, right=True)
+    return torch.arange(len(counts), device=counts.device)[:, None].expand_as(feeds), feeds, feeds < counts.shape[1]
 
 
 def source_rows(counts: torch.Tensor, rows: int) -> torch.Tensor:

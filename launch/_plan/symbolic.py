@@ -1,5 +1,6 @@
 """Integers that may be symbolic, and may depend on data, so that a trace cannot branch on them."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -22,3 +23,19 @@ def if_negative(value: Any, then: Any, otherwise: Any) -> Any:
     if isinstance(value, torch.SymInt) and not value.node.has_hint() and not surely(value >= 0):
         return otherwise + torch.sym_min(torch.sym_max(-value, 0), 1) * (then - otherwise)
     return then if value < 0 else otherwise
+
+
+def is_far(value: Any) -> bool:
+    return type(value) is int and surely(abs(value) > FAR)
+
+
+def clamped_to_int64(values: Sequence[int]) -> list[int]:
+    return [(FAR if value > 0 else -FAR) if is_far(value) else value for value in values]
+
+
+def modulo(shift: int, period: Any) -> int:
+    """An equivalent shift, by Horner's rule: a traced period is held in 64 bits, and the shift need not be."""
+    period, rest = period + (period == 0) if torch.jit.is_tracing() else torch.sym_max(period, 1), 0
+    for place in range(abs(shift).bit_length() // 16 * 16, -1, -16):
+        rest = (rest * 65536 + (abs(shift) >> place & 65535)) % period
+    return rest if shift > 0 else -rest

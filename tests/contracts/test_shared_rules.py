@@ -1,12 +1,13 @@
 """The rules that hold for every operator."""
 
 import contextlib
+import inspect
 import threading
 
 import pytest
 import torch
 
-from tests.samples import CALLS, PROGRAMS, each_call
+from tests.samples import CALLS, CALLS_WITH_OUT, LAUNCHERS, PROGRAMS, each_call, each_call_with_out
 from tests.support import Fenced, Passing, assert_same_bits, device, each_target, on_both_paths, tensor
 from tilemove import launch
 from tilemove.launch._runtime import backends
@@ -30,11 +31,12 @@ def test_views_read_and_write_their_logical_values(tiling, ours, oracle, dtype, 
     want = oracle(view(values).resolve_conj().resolve_neg())
     x = view(values.to(device()))
     assert_same_bits(ours(x), want)
-    out = view(torch.ones(want.shape, dtype=dtype).to(device()))
-    assert torch.equal(ours(x, out=out).cpu(), want)
+    if (ours, oracle) in CALLS_WITH_OUT.values():
+        out = view(torch.ones(want.shape, dtype=dtype).to(device()))
+        assert torch.equal(ours(x, out=out).cpu(), want)
 
 
-@each_call
+@each_call_with_out
 @pytest.mark.parametrize(("make", "error", "message"), [
     (lambda y: y.double(), TypeError, "out must have the result's dtype torch.float32, got torch.float64"),
     (lambda y: y[None], ValueError, "out must have the result's shape"),
@@ -48,7 +50,7 @@ def test_unfit_out(ours, oracle, make, error, message):
         ours(x.to(device()), out=make(oracle(x).contiguous().to(device())))
 
 
-@each_call
+@each_call_with_out
 def test_out_may_interleave_with_the_input_but_not_overlap_it(ours, oracle):
     buffer = torch.randn(200, 2).to(device())
     x, before = buffer[:36, 0].view(6, 6), buffer.clone()
@@ -67,10 +69,12 @@ def test_self_overlap_is_decided_exactly():
         launch.roll(x, 1, 1, out=out.as_strided((2, 3), (4, 2)))
 
 
-@each_call
-def test_inputs_that_are_not_dense(ours, oracle):
+@pytest.mark.parametrize("name", LAUNCHERS)
+def test_inputs_that_are_not_dense(name):
+    parameters = inspect.signature(getattr(launch, name)).parameters.values()
+    required = [p for p in parameters if p.default is p.empty]
     with pytest.raises(TypeError, match="must be a dense tensor"):
-        ours(torch.eye(6).to_sparse())
+        getattr(launch, name)(*(torch.eye(6).to_sparse() if "Tensor" in str(p) else 1 for p in required))
 
 
 each_route = pytest.mark.parametrize("route", [contextlib.nullcontext, Passing], ids=["direct", "dispatcher"])
@@ -92,7 +96,7 @@ def test_a_storage_resized_under_any_argument(route, program, kept, fate):
 
 
 @each_route
-@each_call
+@each_call_with_out
 def test_out_needs_its_own_memory_on_either_route(route, ours, oracle):
     x = torch.randn(6, 6).to(device())
     shape, buffer = oracle(x).shape, torch.zeros(400).to(device())
@@ -126,7 +130,8 @@ def test_offsets_past_32_bits(tiling, ours, oracle, stride):
         return torch.empty_strided(shape, strides, dtype=torch.uint8, device=device())
 
     assert torch.equal(ours(spread(values.shape).copy_(values)).cpu(), want)
-    assert torch.equal(ours(values.to(device()), out=spread(want.shape)).contiguous().cpu(), want)
+    if (ours, oracle) in CALLS_WITH_OUT.values():
+        assert torch.equal(ours(values.to(device()), out=spread(want.shape)).contiguous().cpu(), want)
 
 
 def test_eight_threads_on_first_use():

@@ -82,12 +82,25 @@ def example(name, capsys):
     return capsys.readouterr().out.splitlines()
 
 
+@pytest.mark.long
 def test_a_swin_training_step(launches, capsys):
-    lines = example("swin.py", capsys)
-    assert lines[-2:] == ["identical output: True", "identical gradients: True"]
-    assert collections.Counter(counts.kernel for counts in launches) == {"roll": 12}
-    # Each stage rolls there and back, forward and backward, on half the bytes of the stage before.
-    assert sum(counts.store_sectors for counts in launches) * 32 == 4 * (2 * 56 * 56 * 96 * 4) * (4 + 2 + 1) // 4
+    *_, before, after, enabled, fused = example("swin.py", capsys)
+    assert enabled.endswith("True") and fused.endswith("True")
+    assert all(float(after.split()[k]) < float(before.split()[k]) / 2 for k in (-5, -2))
+    # Forward and backward: three stages shift one block there and back, and each of eight blocks has windows.
+    assert collections.Counter(c.kernel for c in launches) == {"roll": 12, "window_partition": 16, "window_merge": 16}
+    stages = [(35 * 49, 96), (21 * 28, 192), (14 * 14, 384)]  # padded pixels, and channels
+    rolled = sum(counts.store_sectors for counts in launches if counts.kernel == "roll")
+    assert rolled * 32 == 4 * sum(2 * pixels * channels * 4 for pixels, channels in stages)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("name", "kernels"), [
+    ("length_regulator.py", {"feeds_repeat", "segment_sum"}), ("recommender.py", {"jagged_to_padded", "padded_to_jagged"}),
+])
+def test_the_other_models(launches, capsys, name, kernels):
+    assert all(line.endswith("True") for line in example(name, capsys)[-2:])
+    assert kernels <= {counts.kernel for counts in launches}
 
 
 @pytest.mark.long

@@ -4,6 +4,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.segments import FORMS, any_index, drawn, indices, listed
 from tests.strategies import ANY_INT64, check_anywhere, shapes
 from tests.support import (
     DTYPES,
@@ -43,12 +44,33 @@ def call(counts, size, check=None, counts_dtype=torch.int64):
     return ours, lambda x: x[:0] if size == 0 else feeds_repeat(x, counts, size)
 
 
-CALLS = {"feeds_repeat": call([2, 0, 1, 3, 0, 1], 9)}
+def repeated_members(feeds, counts, size=None):
+    counts = listed(counts)
+    size = max([0, *(sum(max(count, 0) for count in member) for member in counts)]) if size is None else size
+    members = [call(member, size)[1](rows)[None] for rows, member in zip(feeds, counts, strict=True)]
+    return torch.cat(members) if members else feeds.new_zeros(0, size, *feeds.shape[2:]) + feeds.sum()
+
+
+def batched(counts, size, form=FORMS[2]):
+    def ours(x, **out):
+        return launch.feeds_repeat(x, indices(counts, x, form), size, check=False, **out)
+
+    return ours, lambda x: repeated_members(x, counts, size)
+
+
+CALLS = {
+    "feeds_repeat": call([2, 0, 1, 3, 0, 1], 9),
+    "a batch of feeds_repeat": batched([[(b * n) % 3 for n in range(6)] for b in range(6)], 7),
+}
 PROGRAMS = {
     "feeds_repeat to a size": Program(
         lambda x, counts: launch.feeds_repeat(x, counts, 2 * x.shape[0]),
         lambda x, counts: feeds_repeat(x, counts, 2 * len(x)),
         lambda batch: (whole_numbers(batch, 3), torch.randint(3, (batch,)).to(device())),
+    ),
+    "a length regulator": Program(
+        launch.feeds_repeat, repeated_members,
+        lambda batch: (whole_numbers(batch, 4, 2), torch.randint(3, (batch, 4)).to(device())),
     ),
     "a length that depends on data": Program(
         lambda x, counts: launch.slice_v3(launch.roll(launch.feeds_repeat(x, counts), 1, 0), [1, 0], [2, -1]),
@@ -57,10 +79,14 @@ PROGRAMS = {
     ),
 }
 SHARDED = {
+    "a batch of feeds_repeat": (*batched([[2, 0], [1, 3], [0, 0]], 5), (3, 2, 4), {2}),
     "feeds_repeat": (*call([2, 0, 1, 3, 1], 9), (5, 3), {1}),
     "feeds_repeat of no fixed size": (*call([2, 0, 1, 3, 1], None), (5, 3), {1}),
 }
 BATCHED = {
+    "a batch of feeds_repeat": lambda batch: launch.feeds_repeat(
+        half(batch, batch, 256), torch.ones(batch, batch, dtype=torch.int64), 4 * batch, check=False
+    ),
     "feeds_repeat": lambda batch: launch.feeds_repeat(
         half(batch, 512), torch.ones(batch, dtype=torch.int64), 128 * batch, check=False
     ),
@@ -69,10 +95,6 @@ BATCHED = {
 
 def check(counts, row, size, *args, check=None, counts_dtype=torch.int64, **options):
     check_move(*call(counts, size, check, counts_dtype), (len(counts), *row), *args, **options)
-
-
-def drawn(n, high):
-    return torch.randint(high + 1, (n,)).tolist()
 
 
 @each_tiling(kernel)
@@ -242,3 +264,41 @@ def test_sums_of_short_segments_around_a_long_one(tiling, row, dtype):
 def test_short_rows_with_gaps_in_the_counts(tiling, row, dtype):
     counts = [*drawn(300, 9), *[0] * 400, 700, *drawn(200, 1)]
     check(counts, row, sum(counts) + 5, dtype)
+
+
+@each_tiling(kernel)
+@pytest.mark.parametrize(("members", "n", "row", "size"), [(5, 70, (256,), 220), (3, 300, (3,), 700), (50, 4, (), 9)])
+def test_a_batch_on_every_tiling(tiling, members, n, row, size):
+    """Some members are padded and some cut short, and none spills into the next."""
+    counts = [drawn(n, 3 + member % 4) for member in range(members)]
+    check_move(*batched(counts, size), (members, n, *row), torch.half)
+
+
+@each_target(kernel)
+@pytest.mark.parametrize(("counts", "row", "layout", "form"), [
+    ([[3, 0, 250, 1], [0] * 4, [HUGE, 1, -4, 1]], (256,), "contiguous", FORMS[1]),
+    ([[2, 5, 1] * 50, [0, 1, 0] * 50], (3,), "contiguous", FORMS[2]), ([[3, 1], [0, 200]], (2, 3), "padded", FORMS[3]),
+    ([[0] * 4200 + [2], [1, 1] + [0] * 4199], (), "transposed", FORMS[0]),
+], ids=["long", "short", "strided", "many"])
+def test_a_batch_and_its_gradient(tiling, counts, row, layout, form):
+    shape = len(counts), len(counts[0]), *row
+    check_move(*batched(counts, 300, form), shape, layout=layout, out_layout=layout)
+    check_gradient(*batched(counts, 300, form), shape, torch.bfloat16, layout)
+
+
+def test_a_batchs_sizes_and_refusals():
+    feeds, counts = tensor([[7, 8], [5, 6]]), tensor([[1, 2], [0, 1]])
+    assert launch.feeds_repeat(feeds, counts).tolist() == [[7, 8, 8], [6, 0, 0]]
+    assert launch.feeds_repeat(feeds[:0], counts[:0]).shape == (0, 0)
+    assert launch.feeds_repeat(feeds[:, :0], counts[:, :0], 2).tolist() == [[0, 0]] * 2
+    for repeats, size, message in (
+        (counts, 2, "sums to 3"), (counts - 1, 9, r"repeats\[1, 0\] is -1"), (counts[:, :1], 9, r"a batch, \(2, 2\)"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            launch.feeds_repeat(feeds, repeats, size, check=True)
+
+
+@given(st.data(), shapes(3, 100), st.integers(1, 5), st.integers(1, 9), st.integers(0, 60))
+def test_random_batches_with_any_counts(data, row, members, n, size):
+    counts = [data.draw(st.lists(any_index(9), min_size=n, max_size=n)) for _ in range(members)]
+    check_anywhere(data, kernel, *batched(counts, size, data.draw(st.sampled_from(FORMS))), (members, n, *row))

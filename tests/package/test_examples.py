@@ -20,10 +20,11 @@ def output_of(*arguments):
 
 
 @pytest.mark.parametrize(("name", "lines"), [
-    ("swin.py", ["identical output: True", "identical gradients: True"]),
+    ("swin.py", [f"identical output and gradients {way}: True" for way in ("under enable()", "with fused windows")]),
     ("paged_decoding.py", ["identical to generate: True"]),
     ("recommender.py", ["identical interactions: True", "same gradients: True"]),
-], ids=["swin", "paged_decoding", "recommender"])
+    ("length_regulator.py", ["identical output: True", "same gradients: True"]),
+], ids=["swin", "paged_decoding", "recommender", "length_regulator"])
 def test_example(name, lines):
     assert output_of(EXAMPLES / name)[-len(lines):] == lines
 

@@ -3,7 +3,7 @@ import torch
 from torch.autograd import forward_ad
 
 from tests.operators import test_advance_step as decoding
-from tests.samples import each_call, oracles
+from tests.samples import CALLS_WITH_OUT, each_call, each_call_with_out, oracles
 from tests.support import device, on_both_paths, tensor, whole_numbers
 from tilemove import launch
 from tilemove.launch._runtime import backends
@@ -71,7 +71,7 @@ def test_vmap_of_advance_step():
         assert {name: batch[name][k].tolist() for name in decoding.STATE} == oracles.advance_step(member, 4, 3, 4)
 
 
-@each_call
+@each_call_with_out
 def test_out_is_refused_when_a_gradient_is_needed(ours, oracle):
     x = whole_numbers(6, 6)
     out = torch.zeros_like(oracle(x))
@@ -85,7 +85,7 @@ def test_out_is_refused_when_a_gradient_is_needed(ours, oracle):
         assert torch.equal(ours(torch.nn.Parameter(x), out=out), oracle(x))
 
 
-@each_call
+@each_call_with_out
 def test_writing_out_invalidates_a_saved_tensor(ours, oracle):
     x = whole_numbers(6, 6)
     out = torch.zeros_like(oracle(x))
@@ -116,7 +116,8 @@ def test_dual_tensors_and_inference_mode(ours, oracle):
     with forward_ad.dual_level():
         assert torch.equal(forward_ad.unpack_dual(ours(forward_ad.make_dual(x, tangent))).tangent, oracle(tangent))
     with torch.inference_mode():
-        assert torch.equal(ours(x.clone(), out=torch.empty_like(oracle(x))), oracle(x))
+        out = {"out": torch.empty_like(oracle(x))} if (ours, oracle) in CALLS_WITH_OUT.values() else {}
+        assert torch.equal(ours(x.clone(), **out), oracle(x))
 
 
 def test_arguments_beyond_int64_with_a_gradient():

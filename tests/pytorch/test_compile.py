@@ -8,7 +8,7 @@ from torch._subclasses import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from tests.operators import test_advance_step as decoding
-from tests.samples import CALLS, PROGRAMS, each_call, oracles
+from tests.samples import CALLS, PROGRAMS, each_call, each_call_with_out, oracles
 from tests.support import device, on_both_paths, tensor
 from tilemove import launch
 
@@ -133,7 +133,7 @@ def test_values_are_checked_under_compile_only_on_request():
         compiled(tensor([7, 8]), tensor([-1, 2]), 3, check=True)
 
 
-@each_call
+@each_call_with_out
 def test_out_under_compile(ours, oracle):
     x = floats(6, 6).detach()
     out = torch.zeros_like(oracle(x))

@@ -77,3 +77,8 @@ def outer_tiles(args: Arguments) -> int:
     count, axes = args["MORE_AXES"] % (1 << COUNT_BITS), args["MORE_AXES"] >> COUNT_BITS
     sizes = [(axes >> AXIS_BITS * axis) % (1 << FIELD_BITS - 1) for axis in range(count)]
     return math.prod(sizes) * (args["outer_size"] or 1)
+
+
+def shares_of_a_member(cores: int, members: int) -> int:
+    """The fewest that spread a batch evenly over the cores. Each share reads its member's counts again."""
+    return min(cores // math.gcd(cores, members), cdiv(8 * cores, members))

@@ -6,7 +6,7 @@ import triton.language as tl
 from tilemove.triton_kernels.common.halves import load_vector
 from tilemove.triton_kernels.common.picking import below, clamp, pick
 from tilemove.triton_kernels.common.targets import ASCEND, GPU, INTERPRETER
-from tilemove.triton_kernels.common.tiles import offset, own_tiles, tile_axis
+from tilemove.triton_kernels.common.tiles import offset, own_tiles, take_member, tile_axis, tiles_along
 from tilemove.triton_kernels.common.tuning import unspecialised
 
 TILE_COUNTS = {ASCEND: 1024, GPU: 1024, INTERPRETER: 16384}
@@ -130,24 +130,32 @@ def rank(
 @unspecialised
 def block_sums(
     counts_ptr: tl.tensor, sums_ptr: tl.tensor, stride: tl.tensor, n: tl.tensor, limit: tl.tensor,
-    negative: tl.tensor, tiles: tl.tensor,
+    negative: tl.tensor, member_stride: tl.tensor, member_tiles: tl.tensor, tiles: tl.tensor,
     COUNTS: tl.constexpr, RUNNING: tl.constexpr, TARGET: tl.constexpr, BLOCK: tl.constexpr,
 ) -> None:
     """Sum each COUNTS counts, saturating at `limit`; a negative count adds `negative`.
 
-    With RUNNING, which needs a grid of one program, each sum includes those before it.
+    A batch has `member_tiles` tiles for each member. With RUNNING, each sum includes those before it in its member:
+    `tiles` then counts a batch's members, and without a batch the grid must be one program.
     """
     SUMS: tl.constexpr = BLOCK // COUNTS
     lane, block = tl.arange(0, BLOCK), tl.arange(0, SUMS)
     before = tl.zeros((), tl.int64)
     first_tile, last_tile = own_tiles(tiles, RUNNING or TARGET.value.loops_over_tiles)
+    if RUNNING and member_tiles is not None:
+        first_tile, last_tile = first_tile * member_tiles, last_tile * member_tiles
     for tile in range(first_tile, last_tile):
-        start, length, mask = tile_axis(tl.cast(tile, tl.int64), n, BLOCK, 0, False)
-        counts = tl.load(counts_ptr + offset(start + lane, stride, 1), mask, 0).to(tl.int64)
+        member, number = take_member(tl.cast(tile, tl.int64), member_tiles, member_tiles)
+        start, length, mask = tile_axis(number, n, BLOCK, 0, False)
+        counts_at, sums_at = offset(start + lane, stride, 1), start // COUNTS
+        if member_tiles is not None:
+            counts_at, sums_at = counts_at + member * member_stride, sums_at + member * tiles_along(n, COUNTS)
+            before = tl.where(number > 0, before, 0)
+        counts = tl.load(counts_ptr + counts_at, mask, 0).to(tl.int64)
         sums = tl.maximum(tl.minimum(counts, limit), (counts >> 63) & negative)
         if COUNTS > 1:
             sums = tl.minimum(tl.sum(tl.reshape(sums, (SUMS, COUNTS)), 1), limit)
         if RUNNING:
             sums = tl.minimum(before + tl.cumsum(sums, 0), limit)
             before = tl.max(sums, 0)
-        tl.store(sums_ptr + start // COUNTS + block, sums, block < (length + (COUNTS - 1)) // COUNTS)
+        tl.store(sums_ptr + sums_at + block, sums, block < (length + (COUNTS - 1)) // COUNTS)

@@ -101,19 +101,24 @@ def run_within(
 
 
 @triton.jit
-def _axis_offsets(
-    index: tl.tensor, x_outer_stride: tl.tensor, y_outer_stride: tl.tensor,
-    X_STRIDE: tl.constexpr, Y_STRIDE: tl.constexpr, OUTERMOST: tl.constexpr, ALIGN: tl.constexpr,
-) -> tuple:
+def _axis_offset(
+    index: tl.tensor, outer_stride: tl.tensor, STRIDE: tl.constexpr, OUTERMOST: tl.constexpr, ALIGN: tl.constexpr,
+    TARGET: tl.constexpr,
+) -> tl.tensor:
     if OUTERMOST:
-        x_at, y_at = offset(index, x_outer_stride, ALIGN), offset(index, y_outer_stride, ALIGN)
+        index = offset(index, outer_stride, ALIGN)
+    elif STRIDE != 1 and TARGET.value.box_masks_only:
+        # Hide the constant: Triton-Ascend refuses a stride of 0, and for one of 2 reads a word past the last.
+        index = index * (tl.num_programs(1).to(tl.int64) * STRIDE)
     else:
-        x_at, y_at = index * X_STRIDE, index * Y_STRIDE
-    return x_at, y_at
+        index = index * STRIDE
+    return index
 
 
 @triton.jit
-def _columns(part: tl.tensor, x_outer_stride: tl.tensor, y_outer_stride: tl.tensor, TILE: tl.constexpr) -> tuple:
+def _columns(
+    part: tl.tensor, x_outer_stride: tl.tensor, y_outer_stride: tl.tensor, TILE: tl.constexpr, TARGET: tl.constexpr
+) -> tuple:
     """A part of a row: its offsets in x and in y, its mask, and its indices along axis 0."""
     ALIGN: tl.constexpr = TILE.value.align
     AXES: tl.constexpr = TILE.value.axes
@@ -121,19 +126,17 @@ def _columns(part: tl.tensor, x_outer_stride: tl.tensor, y_outer_stride: tl.tens
     rest, start0, _, mask0 = take_axis(tl.cast(part, tl.int64), size0, TILE.value.block0, 0, False, ALIGN, False)
     rest, start1, _, mask1 = take_axis(rest, size1, TILE.value.block1, 1, False, 1, False)
     index0, index1 = indices(start0, TILE.value.block0, 0), indices(start1, TILE.value.block1, 1)
-    x0, y0 = _axis_offsets(
-        index0, x_outer_stride, y_outer_stride, TILE.value.x_stride0, TILE.value.y_stride0, AXES == 1, ALIGN
-    )
-    x1, y1 = _axis_offsets(
-        index1, x_outer_stride, y_outer_stride, TILE.value.x_stride1, TILE.value.y_stride1, AXES == 2, ALIGN
-    )
-    x_at, y_at = x0 + x1, y0 + y1
+    x_at = _axis_offset(index0, x_outer_stride, TILE.value.x_stride0, AXES == 1, ALIGN, TARGET)
+    y_at = _axis_offset(index0, y_outer_stride, TILE.value.y_stride0, AXES == 1, ALIGN, TARGET)
+    if AXES > 1:
+        x_at = x_at + _axis_offset(index1, x_outer_stride, TILE.value.x_stride1, AXES == 2, ALIGN, TARGET)
+        y_at = y_at + _axis_offset(index1, y_outer_stride, TILE.value.y_stride1, AXES == 2, ALIGN, TARGET)
     if AXES > 2:
         outer_size = tl.full((), TILE.value.outer_size, tl.int64)
-        _, x2, y2 = outer_offsets(
+        _, x_outer, y_outer = outer_offsets(
             rest, outer_size, x_outer_stride, y_outer_stride, TILE.value.more_axes, ALIGN, ALIGN, True
         )
-        x_at, y_at = x_at + x2, y_at + y2
+        x_at, y_at = x_at + x_outer, y_at + y_outer
     return x_at, y_at, mask0 & mask1, indices(start0.to(tl.int32), TILE.value.block0, 0)
 
 
@@ -152,7 +155,7 @@ def move_rows(
     X_SIGN: tl.constexpr = TILE.value.x_sign
     Y_SIGN: tl.constexpr = TILE.value.y_sign
     FILL: tl.constexpr = TILE.value.fill
-    x_columns, y_columns, columns, column = _columns(part, x_outer_stride, y_outer_stride, TILE)
+    x_columns, y_columns, columns, column = _columns(part, x_outer_stride, y_outer_stride, TILE, TARGET)
     if TARGET.value.box_masks_only:
         count = tl.where(part < TILE.value.parts, end - place, 0)
         copied = tl.where(found, count, 0)

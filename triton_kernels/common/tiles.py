@@ -125,6 +125,16 @@ def offset(index: tl.tensor, stride: tl.tensor, ALIGN: tl.constexpr) -> tl.tenso
 
 
 @triton.jit
+def take_member(number: tl.tensor, each: tl.tensor, members: tl.tensor) -> tuple:
+    """A batch's member, and `number` within it, where a member has `each`. With no batch, `members` is None."""
+    if members is None:
+        member = number * 0
+    else:
+        member, number = peel(number, each, False)
+    return tl.cast(member, tl.int64), number
+
+
+@triton.jit
 def packed_axis(MORE_AXES: tl.constexpr, AXIS: tl.constexpr, WIDE: tl.constexpr) -> tuple:
     """The (size, x stride, y stride, shift) of one of the `MORE_AXES % 256` axes that `pack_axes` compiled in."""
     FIELDS: tl.constexpr = MORE_AXES >> (8 + 256 * AXIS)
