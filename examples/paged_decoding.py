@@ -38,7 +38,8 @@ class Engine:
         self.key_positions = torch.empty(CONTEXT, dtype=torch.int64, device=DEVICE)
 
     def step(
-        self, tokens: torch.Tensor, tables: torch.Tensor, cached: torch.Tensor, queries: torch.Tensor, keys: torch.Tensor
+        self, tokens: torch.Tensor, tables: torch.Tensor, cached: torch.Tensor,
+        queries: torch.Tensor, keys: torch.Tensor
     ) -> torch.Tensor:
         """Each seat's next token. `queries` and `keys` are the offsets of its new tokens and of its whole context."""
         gpt = self.model.transformer
@@ -58,7 +59,7 @@ class Engine:
             key, value = self.context
             launch.gather_kv_cache(key_cache, value_cache, tables, keys, CONTEXT, check=False, out=(key, value))
             attended = torch.nn.functional.scaled_dot_product_attention(
-                *(rows.transpose(0, 1) for rows in (query, key, value)), visible
+                query.transpose(0, 1), key.transpose(0, 1), value.transpose(0, 1), visible
             )
             hidden = hidden + layer.attn.c_proj(attended.transpose(0, 1).flatten(1))
             hidden = hidden + layer.mlp(layer.ln_2(hidden))
@@ -104,7 +105,7 @@ def main() -> None:
     torch.manual_seed(0)
     tokenizer, model = AutoTokenizer.from_pretrained(MODEL), AutoModelForCausalLM.from_pretrained(MODEL).to(DEVICE)
     prompts = [tokenizer.encode(text) for text in REQUESTS]
-    requests = [Request(list(prompt), len(prompt) + new) for prompt, new in zip(prompts, REQUESTS.values(), strict=True)]
+    requests = [Request(list(ids), len(ids) + new) for ids, new in zip(prompts, REQUESTS.values(), strict=True)]
     steps = serve(Engine(model), list(requests))
     matches = []
     for prompt, request in zip(prompts, requests, strict=True):

@@ -15,7 +15,7 @@ from transformers.models.swin.modeling_swin import SwinLayer
 from tilemove import launch
 
 DEVICE = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
-IMAGES = (2, 3, 120, 176)
+IMAGES = (1, 3, 230, 250)
 
 
 def block(self: Any, hidden: torch.Tensor, size: tuple[int, int], *args: Any, **kwargs: Any) -> tuple[Any, Any]:
@@ -52,7 +52,7 @@ def main() -> None:
     torch.manual_seed(0)
     config = SwinConfig(depths=[2, 2, 2, 2], num_labels=10, drop_path_rate=0.0, attn_implementation="eager")
     model = SwinForImageClassification(config).to(DEVICE)
-    images, labels = torch.randn(IMAGES, device=DEVICE), torch.tensor([3, 7], device=DEVICE)
+    images, labels = torch.randn(IMAGES, device=DEVICE), torch.tensor([3], device=DEVICE)
 
     def training_step(forward_mode: contextlib.AbstractContextManager[Any]) -> list[torch.Tensor]:
         with forward_mode:
@@ -68,7 +68,7 @@ def main() -> None:
     fused = training_step(after := Traffic())
 
     for name, traffic in (("before", before), ("after", after)):
-        print(f"{name}: the forward pass's copies are {traffic.launches} launches and {traffic.bytes_moved / 1e6:.1f} MB")
+        print(f"{name}: the forward copies take {traffic.launches} launches, {traffic.bytes_moved / 1e6:.1f} MB")
     print("identical output and gradients under enable():", all(map(torch.equal, enabled, want)))
     print("identical output and gradients with fused windows:", all(map(torch.equal, fused, want)))
 

@@ -79,12 +79,14 @@ def ragged_range(
                 low, high = add(low, high, tl.arange(0, BLOCK), 0)
                 first, place = place, end
             kept = tl.where(inside, -1, 0)
-            store_vector(out_ptr, low & kept, high & kept, first, (end - first).to(tl.int32), out_stride, OUT_HALVES, BLOCK)
+            count = (end - first).to(tl.int32)
+            store_vector(out_ptr, low & kept, high & kept, first, count, out_stride, OUT_HALVES, BLOCK)
 
 
 @triton.jit
 def _on_this_rank(
-    low: tl.tensor, high: tl.tensor, rank: tl.tensor, RANKS: tl.constexpr, INTERLEAVE: tl.constexpr, SHIFTS: tl.constexpr
+    low: tl.tensor, high: tl.tensor, rank: tl.tensor,
+    RANKS: tl.constexpr, INTERLEAVE: tl.constexpr, SHIFTS: tl.constexpr
 ) -> tuple:
     """A position among those that context parallelism deals to `rank`; negative if it is negative or another's."""
     if RANKS > 1:
@@ -104,7 +106,8 @@ def _on_this_rank(
 
 @triton.jit
 def _picked_entries(
-    row_ptr: tl.tensor, column: tl.tensor, valid: tl.tensor, width: tl.tensor, HALVES: tl.constexpr, TARGET: tl.constexpr
+    row_ptr: tl.tensor, column: tl.tensor, valid: tl.tensor, width: tl.tensor,
+    HALVES: tl.constexpr, TARGET: tl.constexpr
 ) -> tuple:
     """Entries of one contiguous row of the table, from as many spans of it as the `valid` columns meet."""
     low, high, lane = tl.zeros_like(column), tl.zeros_like(column), tl.arange(0, STAGED_ENTRIES * HALVES)
@@ -135,7 +138,7 @@ def slot_mapping(
 ) -> None:
     """The slot of each position, in the table row of its segment or in the one that `index` names; -1 for none.
 
-    SHIFTS goes with LOG2: it is 32 times the logarithm of RANKS, plus that of INTERLEAVE. A table with no entries is None.
+    SHIFTS goes with LOG2: it is 32 times the logarithm of RANKS, plus that of INTERLEAVE. An empty table is None.
     """
     BOX: tl.constexpr = TARGET.value.box_masks_only
     first_tile, last_tile = own_tiles(tiles, TARGET.value.loops_over_tiles)

@@ -57,7 +57,8 @@ def roll_rows(
                 _segment, first, past, inside, segment_end = segment_at(
                     offsets_ptr, offsets_stride, segments, places, entry, last_entry, place, stop, TARGET
                 )
-                low, high, moved = tl.where(inside, first, low), tl.where(inside, past, high), tl.where(inside, amount, 0)
+                low, high = tl.where(inside, first, low), tl.where(inside, past, high)
+                moved = tl.where(inside, amount, 0)
             moved = _reduced(moved, high - low, REVERSE, FILL)
             for _run in range(2 if TARGET.value.box_masks_only else 1):
                 source = place - moved

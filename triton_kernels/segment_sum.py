@@ -125,11 +125,13 @@ def segment_sum(
         )
         member, share = take_member(share, shares, members)
         grad, own_counts, halves, ends = grad_ptr, counts_ptr, halves_ptr, ends_ptr + member * blocks
-        partial, notes = partial_ptr + offset(2 * member * shares, out_row_stride, ALIGN), notes_ptr + 2 * member * shares
+        partial = partial_ptr + offset(2 * member * shares, out_row_stride, ALIGN)
+        notes = notes_ptr + 2 * member * shares
         out = out_ptr + offset(member * n, out_row_stride, ALIGN)
         if members is not None:
             grad += offset(member, grad_member_stride, ALIGN)
-            own_counts, halves = own_counts + member * counts_member_stride, halves + member * counts_member_stride * HALVES
+            own_counts += member * counts_member_stride
+            halves += member * counts_member_stride * HALVES
             length = (block_start(ends, blocks, rows) + n + shares - 1) // shares
         takes_notes, column = out_at + first_column == 0, indices(first_column, BLOCK_COLUMNS, 0)
         grad_at, out_at = grad_at + offset(column, grad_stride0, ALIGN), out_at + offset(column, out_stride0, ALIGN)
@@ -192,7 +194,8 @@ def segment_sum(
 
 @unspecialised
 def join_segments(
-    partial_ptr: tl.tensor, notes_ptr: tl.tensor, out_ptr: tl.tensor, width: tl.tensor, members: tl.tensor, n: tl.tensor,
+    partial_ptr: tl.tensor, notes_ptr: tl.tensor, out_ptr: tl.tensor, width: tl.tensor,
+    members: tl.tensor, n: tl.tensor,
     ALIGN: tl.constexpr, FLOAT: tl.constexpr, TARGET: tl.constexpr,
     BLOCK_COLUMNS: tl.constexpr, BLOCK_ROWS: tl.constexpr, shares: tl.tensor, tiles: tl.tensor,
 ) -> None:

@@ -90,7 +90,8 @@ def window_merge(
         number = (number * _windows_along(size1, WINDOW1) + window1) * _windows_along(size0, WINDOW0)
         for _run in range((stop - place) // WINDOW0 + 2 if TARGET.value.box_masks_only else 1):
             window0, within0 = peel(_rolled(as_index(place, WIDE), shift0, size0, WINDOW0), WINDOW0, False)
-            source = offset((number + window0).to(tl.int64), x_batch_stride, 1) + offset(within0.to(tl.int64), x_stride, 1)
+            source = offset((number + window0).to(tl.int64), x_batch_stride, 1)
+            source += offset(within0.to(tl.int64), x_stride, 1)
             place = move_rows(
                 x_ptr, line_at + source, x_stride, x_outer_stride,
                 y_ptr, offset(group, y_group_stride, 1) + offset(place, y_stride, 1), y_stride, y_outer_stride,

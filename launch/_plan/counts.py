@@ -34,7 +34,8 @@ class BlockEnds:
                 "tiles": tiles, "COUNTS": size, "RUNNING": running, "BLOCK": lanes,
             }
             if batch:
-                args |= {"member_stride": strides[0], "member_tiles": tiles, "tiles": batch[0] * (1 if running else tiles)}
+                args["member_stride"], args["member_tiles"] = strides[0], tiles
+                args["tiles"] = batch[0] if running else batch[0] * tiles
             return Launch(backend, block_sums, (word, 8), args, serial=running and not batch).caller()
 
         blocks, at_once = cdiv(n, block), n <= SERIAL_TILES * lanes

@@ -105,6 +105,11 @@ def index_layout(name: str, description: Description) -> Layout:
     return layout
 
 
+def index_layouts(names: Sequence[str], descriptions: Sequence[Any]) -> list[Any]:
+    """Of the first descriptions, and None for None."""
+    return [entry and index_layout(name, entry) for name, entry in zip(names, descriptions, strict=False)]
+
+
 class Axis(NamedTuple):
     """One axis of a move from x to y: its length, its stride on each side, and how far it is rotated."""
 

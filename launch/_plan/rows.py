@@ -1,6 +1,5 @@
 """Planning the row mover, and its torch form."""
 
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -39,8 +38,7 @@ class Pair(NamedTuple):
     def arguments(self, backend: Backend, moved_bytes: int) -> dict[str, Any]:
         """Those of a launch in which this is the first pair."""
         assert self.row
-        row_bytes = self.word * math.prod(size for size, _, _ in self.row.axes)
-        layout = "short rows" if row_bytes <= SHORT_ROW else "aligned" if self.row.align > 1 else "unaligned"
+        layout = "short rows" if self.row.nbytes <= SHORT_ROW else "aligned" if self.row.align > 1 else "unaligned"
         return {**self.strides, "ROW": self.row, "LAYOUT": layout, "size_bucket": backend.size_bucket(moved_bytes)}
 
     def value_arguments(self) -> dict[str, Any]:

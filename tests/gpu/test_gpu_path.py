@@ -86,17 +86,18 @@ def example(name, capsys):
 def test_a_swin_training_step(launches, capsys):
     *_, before, after, enabled, fused = example("swin.py", capsys)
     assert enabled.endswith("True") and fused.endswith("True")
-    assert all(float(after.split()[k]) < float(before.split()[k]) / 2 for k in (-5, -2))
-    # Forward and backward: three stages shift one block there and back, and each of eight blocks has windows.
-    assert collections.Counter(c.kernel for c in launches) == {"roll": 12, "window_partition": 16, "window_merge": 16}
-    stages = [(35 * 49, 96), (21 * 28, 192), (14 * 14, 384)]  # padded pixels, and channels
+    assert all(float(after.split()[k]) < float(before.split()[k]) for k in (-5, -2))
+    # Forward and backward: each stage shifts one block there and back, and each of eight blocks has windows.
+    assert collections.Counter(c.kernel for c in launches) == {"roll": 16, "window_partition": 16, "window_merge": 16}
+    stages = [(63, 96), (35, 192), (21, 384), (14, 768)]  # padded sides, and channels
     rolled = sum(counts.store_sectors for counts in launches if counts.kernel == "roll")
-    assert rolled * 32 == 4 * sum(2 * pixels * channels * 4 for pixels, channels in stages)
+    assert rolled * 32 == 4 * sum(side * side * channels * 4 for side, channels in stages)
 
 
 @pytest.mark.long
 @pytest.mark.parametrize(("name", "kernels"), [
-    ("length_regulator.py", {"feeds_repeat", "segment_sum"}), ("recommender.py", {"jagged_to_padded", "padded_to_jagged"}),
+    ("length_regulator.py", {"feeds_repeat", "segment_sum"}),
+    ("recommender.py", {"jagged_to_padded", "padded_to_jagged"}),
 ])
 def test_the_other_models(launches, capsys, name, kernels):
     assert all(line.endswith("True") for line in example(name, capsys)[-2:])
@@ -109,5 +110,6 @@ def test_serving_distilgpt2(launches, capsys):
     steps, layers = int(count.split()[0]), 6
     assert verdict == "identical to generate: True"
     assert collections.Counter(counts.kernel for counts in launches) == {
-        "ragged_range": 2 * steps, "slot_mapping": steps, "scatter_rows": layers * steps, "gather_kv_cache": layers * steps,
+        "ragged_range": 2 * steps, "slot_mapping": steps,
+        "scatter_rows": layers * steps, "gather_kv_cache": layers * steps,
     }

@@ -229,7 +229,7 @@ class Untouched(torch.overrides.TorchFunctionMode):
 def test_a_decode_steps_calls_neither_wait_nor_allocate_and_replay_with_new_values(gpu):
     caches, new, context = torch.zeros(2, 6, 4, 8), torch.zeros(2, 4, 8), torch.zeros(2, 24, 8)
     table, (positions, slots) = torch.randperm(6).view(2, 3), torch.zeros(2, 4, dtype=torch.int64)
-    queries, keys, cached = torch.tensor([0, 1, 2]), torch.zeros(3, dtype=torch.int64), torch.zeros(2, dtype=torch.int64)
+    queries, keys, cached = torch.tensor([0, 1, 2]), torch.tensor([0, 0, 0]), torch.tensor([0, 0])
     (key_cache, value_cache), (key, value), out = caches, new, tuple(context)
     gpu.executing, gpu.api.capturing = False, True
     for _ in range(2):  # first calls, then relaunches
@@ -243,7 +243,8 @@ def test_a_decode_steps_calls_neither_wait_nor_allocate_and_replay_with_new_valu
     for waiting in (
         lambda: launch.ragged_range(queries), lambda: launch.slot_mapping(table, positions, queries, 4, check=True),
         lambda: launch.scatter_kv_cache(key, None, key_cache, None, slots, check=True),
-        lambda: launch.gather_kv_cache(key_cache, None, table, keys), lambda: launch.gather_rows(key, slots, check=True),
+        lambda: launch.gather_kv_cache(key_cache, None, table, keys),
+        lambda: launch.gather_rows(key, slots, check=True),
     ):
         with pytest.raises(ValueError, match="graph capture forbids"):
             waiting()

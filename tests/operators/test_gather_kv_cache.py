@@ -99,7 +99,8 @@ BATCHED = {
 def batch(lengths, blocks, block_size):
     """A table, offsets with padding on both sides, a size and starts."""
     starts, offsets = drawn(len(lengths), 2 * block_size), offsets_of(lengths, 3)
-    return torch.randint(blocks, (len(lengths), max(lengths) // block_size + 4)).tolist(), offsets, offsets[-1] + 9, starts
+    table = torch.randint(blocks, (len(lengths), max(lengths) // block_size + 4)).tolist()
+    return table, offsets, offsets[-1] + 9, starts
 
 
 @each_tiling(kernel)
@@ -194,7 +195,7 @@ def test_the_outs_must_not_overlap_and_there_is_no_gradient():
 
 def draw_tables(data, offsets, blocks, block_size):
     count, width = len(offsets) - 1, data.draw(st.integers(0, 5))
-    table = data.draw(st.lists(st.lists(any_index(blocks), min_size=width, max_size=width), min_size=count, max_size=count))
+    table = [data.draw(st.lists(any_index(blocks), min_size=width, max_size=width)) for _ in range(count)]
     return table, data.draw(st.none() | st.lists(any_index(block_size), min_size=count, max_size=count))
 
 

@@ -31,7 +31,10 @@ def gather_rows(x, index):
 
 
 def call(index, form=FORMS[2], check=False):
-    return lambda x, **out: launch.gather_rows(x, indices(index, x, form), check=check, **out), lambda x: gather_rows(x, index)
+    def ours(x, **out):
+        return launch.gather_rows(x, indices(index, x, form), check=check, **out)
+
+    return ours, lambda x: gather_rows(x, index)
 
 
 CALLS = {"gather_rows": call([2, -1, 2, 0, 5, 2], check=None)}

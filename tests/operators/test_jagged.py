@@ -110,7 +110,8 @@ def check_both(lengths, longest, row, *args, side="right", form=FORMS[2], **opti
     offsets = offsets_of(lengths, 2)
     size = offsets[-1] + 3
     check_move(*call("jagged_to_padded", offsets, longest, form, side=side), (size, *row), *args, **options)
-    check_move(*call("padded_to_jagged", offsets, size, form, side=side), (len(lengths), longest, *row), *args, **options)
+    padded = len(lengths), longest, *row
+    check_move(*call("padded_to_jagged", offsets, size, form, side=side), padded, *args, **options)
 
 
 @each_tiling(kernel)

@@ -38,7 +38,8 @@ def slot_for(position, owner, table, block_size, rows=None, cp_size=1, cp_rank=0
     row = -1 if owner is None else owner[0] if rows is None else rows[owner[0]]
     if not 0 <= row < len(table) or position < 0 or position // cp_interleave % cp_size != cp_rank:
         return -1
-    column, within = divmod(position // (cp_interleave * cp_size) * cp_interleave + position % cp_interleave, block_size)
+    local = position // (cp_interleave * cp_size) * cp_interleave + position % cp_interleave
+    column, within = divmod(local, block_size)
     slot = table[row][column] * block_size + within if column < len(table[row]) else -1
     return slot if 0 <= slot < 1 << bits - 1 else -1
 
@@ -74,7 +75,7 @@ PROGRAMS = {
     ),
 }
 BATCHED = {
-    "ragged_range": lambda batch: launch.ragged_range(torch.zeros(batch + 1, dtype=torch.int32), 600 * batch, check=False),
+    "ragged_range": lambda batch: launch.ragged_range(torch.zeros(batch + 1).int(), 600 * batch, check=False),
     "slot_mapping": lambda batch: launch.slot_mapping(
         torch.zeros(batch, batch, dtype=torch.int32), torch.zeros(600 * batch, dtype=torch.int64),
         torch.zeros(batch + 1, dtype=torch.int32), 16, check=False,
@@ -199,7 +200,8 @@ def test_random_slots_with_any_values(data, form, out, width):
     table = [data.draw(st.lists(any_index(99), min_size=width, max_size=width)) for _ in offsets]
     rows = data.draw(st.none() | st.lists(any_index(len(table)), min_size=len(offsets) - 1, max_size=len(offsets) - 1))
     with forced_tiling(data.draw(tilings(kernel))):
-        rising, got = (slots(table, positions, o, block_size, rows, form, out, **options) for o in (sorted(offsets), offsets))
+        rising = slots(table, positions, sorted(offsets), block_size, rows, form, out, **options)
+        got = slots(table, positions, offsets, block_size, rows, form, out, **options)
     options["bits"] = 8 * out[0].itemsize
     assert rising == slot_mapping(table, positions, sorted(offsets), block_size, rows, **options)
     assert_one_holder(

@@ -91,17 +91,19 @@ CALLS = {
 }
 PROGRAMS = {
     "roll with a fill, by a size": Program(
-        lambda x: launch.roll(x, (x.shape[0] // 2, 10**30, 1 - 10**30), (0, 1, -1), fill=-100) + launch.roll(x, -2, fill=1.5),
+        lambda x: launch.roll(x, (x.shape[0] // 2, 10**30, 1 - 10**30), (0, 1, -1), fill=-100)
+        + launch.roll(x, -2, fill=1.5),
         lambda x: filled(x, (len(x) // 2, 1), (0, 1), -100) + filled(x, -2, None, 1.5),
         lambda batch: (whole_numbers(batch, 3),),
     ),
     "roll by rows, in segments, with a fill": Program(
         lambda x, shifts, offsets: launch.roll(x, shifts, -1, fill=7, offsets=offsets),
         lambda x, shifts, offsets: rolled(x, listed(shifts), -1, 7, offsets),
-        lambda batch: (whole_numbers(batch, 9), torch.randint(-3, 4, (batch,)).to(device()), tensor([1, 2, batch + 2, 9])),
+        lambda n: (whole_numbers(n, 9), torch.randint(-3, 4, (n,)).to(device()), tensor([1, 2, n + 1, 9])),
     ),
     "roll in segments by an extreme": Program(
-        lambda x, offsets: launch.roll(x, -(2**63), 0, offsets=offsets), lambda x, offsets: rolled(x, -(2**63), 0, None, offsets),
+        lambda x, offsets: launch.roll(x, -(2**63), 0, offsets=offsets),
+        lambda x, offsets: rolled(x, -(2**63), 0, None, offsets),
         lambda batch: (whole_numbers(3 * batch, 2), tensor(offsets_of(drawn(batch, 3)))),
     ),
 }
@@ -155,7 +157,8 @@ def test_fills(tiling, fill, dtype):
 @each_tiling(kernel)
 @pytest.mark.parametrize(("shape", "shift", "dim", "fill", "lengths", "dtype"), [
     ((1, 3000), -1, 1, 0, [1500, 0, 1, 2, 700], torch.int64), ((3, 5001), [1237, -1, 0], 1, None, None, torch.float32),
-    ((2, 90, 256), 35, 1, None, [40, 7, 7, 30], torch.half), ((500, 5), [*range(-250, 250)], 1, None, [2, 2], torch.uint8),
+    ((2, 90, 256), 35, 1, None, [40, 7, 7, 30], torch.half),
+    ((500, 5), [*range(-250, 250)], 1, None, [2, 2], torch.uint8),
 ])
 def test_every_tiling(tiling, shape, shift, dim, fill, lengths, dtype):
     check_move(*call(shift, dim, fill, lengths and offsets_of(lengths, 1)), shape, dtype)
@@ -187,7 +190,8 @@ def test_which_tensors_are_shifts_for_each_row():
 
 @pytest.mark.parametrize(("shifts", "dims", "offsets", "error", "message"), [
     (1, None, [0, 3], ValueError, r"with offsets, dims must name exactly one axis, got \(\)"),
-    ((1, 1), (0, 1), [0, 3], ValueError, "exactly one axis"), ((1, 1), 1, [0, 3], ValueError, "one integer or a tensor"),
+    ((1, 1), (0, 1), [0, 3], ValueError, "exactly one axis"),
+    ((1, 1), 1, [0, 3], ValueError, "one integer or a tensor"),
     (2**63, 1, [0, 3], ValueError, "must fit int64"), (1, 1, [0, 4], ValueError, r"must stay within \[0, 3\]"),
     (1, 2, [0, 3], IndexError, "dims holds 2"), (1, 1, [0.0], TypeError, "offsets must have dtype"),
     ([1, 2], 0, None, ValueError, "dims must name another axis"),

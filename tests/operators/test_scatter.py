@@ -129,7 +129,8 @@ def test_every_tiling(tiling, count, block_size, key_row, value_row, dtype, layo
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_every_dtype(dtype):
     check([2, -1, 0], (random((3, 5), dtype), random((4, 5), dtype)))
-    check([5, 0], (random((2, 2), torch.uint8), random((2, 3, 2), torch.uint8)), (random((2,), dtype), random((2, 3), dtype)))
+    keys = random((2, 2), torch.uint8), random((2, 3, 2), torch.uint8)
+    check([5, 0], keys, (random((2,), dtype), random((2, 3), dtype)))
 
 
 @each_target(kernel)

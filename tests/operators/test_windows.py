@@ -49,7 +49,8 @@ def window_partition(x, window, shift=0):
 def window_merge(windows, size, window, shift=0):
     each = places(1, size, window, shift)[1][0]
     batch = len(windows) // each if each else 0
-    found = sorted((pixel, place) for place, pixel in enumerate(places(batch, size, window, shift)[0]) if pixel is not None)
+    pixels = places(batch, size, window, shift)[0]
+    found = sorted((pixel, place) for place, pixel in enumerate(pixels) if pixel is not None)
     return taken(windows.flatten(0, -2), [place for _, place in found]).view(batch, *size, windows.shape[-1])
 
 
@@ -123,7 +124,8 @@ def test_empty_tensors(shape):
 def test_the_swin_authors_formulation_on_a_grid_that_is_not_square():
     x = whole_numbers(2, 4, 6, 3)
     windows = x.roll((-1, -1), (1, 2)).view(2, 2, 2, 3, 2, 3).permute(0, 1, 3, 2, 4, 5).reshape(-1, 2, 2, 3)
-    assert torch.equal(launch.window_partition(x, 2, 1), windows) and torch.equal(launch.window_merge(windows, (4, 6), 2, 1), x)
+    assert torch.equal(launch.window_partition(x, 2, 1), windows)
+    assert torch.equal(launch.window_merge(windows, (4, 6), 2, 1), x)
 
 
 @pytest.mark.parametrize(("call", "error", "message"), [

@@ -80,5 +80,5 @@ def outer_tiles(args: Arguments) -> int:
 
 
 def shares_of_a_member(cores: int, members: int) -> int:
-    """The fewest that spread a batch evenly over the cores. Each share reads its member's counts again."""
-    return min(cores // math.gcd(cores, members), cdiv(8 * cores, members))
+    """The fewest that leave the cores under a tenth idle. Each share reads its member's counts again."""
+    return cores if members == 1 else next(k for k in range(1, cores + 1) if 10 * (-members * k % cores) <= members * k)

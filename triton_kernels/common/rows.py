@@ -4,7 +4,7 @@ One side is walked in order: `groups` of `places` rows each. A program gets *lin
 and one *part* of those rows' words. What `place` then is depends on the target:
 
 - On a GPU it is a vector, the rows of one tile, and so is all that a kernel works out from it.
-- Where only boxes move in bulk it is a scalar, and the kernel loops over *runs*: rows that are consecutive on both sides.
+- Where only boxes move in bulk it is a scalar, and the kernel loops over *runs*: rows that are in order on both sides.
 
 Kernels are written once for both. A loop over runs goes round once on a GPU, and a run that is empty moves nothing.
 These are `for` loops because Ascend's compiler double-buffers nothing inside a `while`.
@@ -148,7 +148,7 @@ def move_rows(
 ) -> tl.tensor:
     """Move a part of the rows from `place` to `end`, which start at `x_at` and `y_at`. Gives the next place.
 
-    Rows that are not `found` get the tile's fill, if it has one. `x_stride` and `y_stride` lead from row to row of a run.
+    Rows that are not `found` get the tile's fill, if it has one. `x_stride` and `y_stride` step through a run.
     """
     ROWS: tl.constexpr = TILE.value.rows
     DIM: tl.constexpr = TILE.value.row_dim

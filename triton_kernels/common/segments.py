@@ -1,7 +1,7 @@
 """The segment search: which segment of `segments + 1` offsets holds a place. Offsets are clamped to [0, length].
 
 As in `rows.py`, `place` is a vector on a GPU, and a scalar where only boxes move in bulk. There, a kernel loops over
-the segments that a range of places meets. Offsets that decrease still give each place one segment that holds it, or none.
+the segments that a range of places meets. Offsets that decrease still give a place one segment that holds it, or none.
 """
 
 import triton

@@ -1,6 +1,6 @@
 """From a position to a slot of a paged cache, in the halves of `halves.py`.
 
-PAGE_SIZE is the cache's `block_size`, under another name because a BLOCK is a tile's length here. LOG2 is its logarithm,
+PAGE_SIZE is the cache's `block_size`, under another name since a BLOCK is a tile's length here. LOG2 is its logarithm,
 given when shifts and int32 offsets suffice, and otherwise None.
 """
 

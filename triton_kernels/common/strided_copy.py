@@ -47,8 +47,8 @@ def _block_shape(args: Arguments) -> list[int]:
         sizes[:coarse] = [next(block for block in (4, 32, 256, size) if size <= block) for size in sizes[:coarse]]
     if target.pads_buffer:
         lanes = buffer_lanes(args, word, sizes[0], args["x_stride0"] is None and args["y_stride0"] is None)
-        if args["X_SIGN"] or args["Y_SIGN"]:
-            lanes //= 32  # a sign needs the offsets in the buffer too
+        if args["X_SIGN"] or args["Y_SIGN"] or (args.get("FILL_WORDS") or 1) > 1:
+            lanes //= 32  # these need the offsets in the buffer too
         blocks = tile_shape(lanes, [power_of_two(size) for size in sizes])
     else:
         lanes = register_lanes(args, word, args["REALIGN"] or args["LAYOUT"] == "aligned")
