@@ -9,7 +9,7 @@ import pytest
 from tests.support import Program, whole_numbers
 from tilemove import launch
 
-LAUNCHERS = sorted(set(launch.__all__) - {"enable", "disable"})
+LAUNCHERS = sorted(set(launch.__all__) - {"enable", "disable", "record"})
 FILES = [
     importlib.import_module(f"tests.operators.{path.stem}")
     for path in sorted(Path(__file__).with_name("operators").glob("test_*.py"))

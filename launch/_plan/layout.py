@@ -89,12 +89,12 @@ def describe_each(tensors: Sequence[torch.Tensor | None]) -> tuple[Any, ...]:
     ])
 
 
-def describe_all(tensors: Sequence[torch.Tensor]) -> tuple[list[int], tuple[Description, ...]]:
-    """The same with their addresses."""
+def describe_all(tensors: Sequence[torch.Tensor], real: bool = False) -> tuple[list[int], tuple[Description, ...]]:
+    """The same with their addresses. Tensors that must be `real` are not asked whether they are conjugate."""
     addresses = list(map(torch.Tensor.data_ptr, tensors))
     return addresses, tuple([
-        (t.shape, t.stride(), t.dtype, t.device, address % VECTOR_BYTES if address else -1, t.is_conj(), t.is_neg())
-        for t, address in zip(tensors, addresses)  # noqa: B905
+        (t.shape, t.stride(), t.dtype, t.device, at % VECTOR_BYTES if at else -1, not real and t.is_conj(), t.is_neg())
+        for t, at in zip(tensors, addresses)  # noqa: B905
     ])
 
 

@@ -1,6 +1,7 @@
 """A launch's first call: choose a config, by tuning if need be, and have Triton compile the kernel."""
 
 import json
+import math
 import os
 import threading
 from collections.abc import Sequence
@@ -47,7 +48,7 @@ def run(
             if args["size_bucket"] and len(configs) > 1 and backend.may_tune():
                 key = _tuning_key(backend, kernel, args, configs)
                 label = winners.recall(key)
-                if not any(config.label == label for config in configs):
+                if not any(config.label == label for config in configs) and not winners.forbid_tuning():
                     if backend.capturing():
                         settled = False  # a later call, outside the capture, may tune
                     elif _tuned_and_ran(backend, kernel, args, key):
@@ -100,5 +101,6 @@ def _tuned_and_ran(backend: Backend, tuner: Any, args: dict[str, Any], key: str)
         if isinstance(error, torch.OutOfMemoryError) or "NPU out of memory" in str(error):
             return False
         raise
-    winners.remember(key, tuner.best_config.label)
+    medians = {config.label: 1e3 * times[0] for config, times in tuner.configs_timings.items()}
+    winners.remember(key, tuner.best_config.label, {k: us if math.isfinite(us) else None for k, us in medians.items()})
     return True

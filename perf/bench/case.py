@@ -32,6 +32,7 @@ class Case:
     input_options: ClassVar[tuple[str, ...]] = ("column_major", "strides", "offset", "index_dtype")  # not passed on
     written: ClassVar[tuple[int, ...]] = ()  # the places of the arguments that it updates
     most_launches: ClassVar[int] = 1
+    any_shape_will_do: ClassVar[bool] = False
     takes_out: ClassVar[bool] = True
 
     name: str
@@ -108,7 +109,18 @@ class Case:
         return self.scaled(scale) if scale < 1 else self
 
     def scaled(self, scale: float) -> "Case":
+        """About `scale` times as large, as far as its first axis allows."""
         return dataclasses.replace(self, shape=(math.ceil(self.shape[0] * scale), *self.shape[1:]))
+
+    def resized(self, output_bytes: int) -> "Case":
+        """The same case, writing about `output_bytes`. Where one sample is too large, its other axes shrink too."""
+        case = self.scaled(output_bytes / max(self.output_bytes(), 1))
+        for axis in range(1, len(self.shape) if self.any_shape_will_do else 1):
+            if case.shape[axis - 1] > 1 or case.output_bytes() < 2 * output_bytes:
+                break
+            length = math.ceil(case.shape[axis] * min(output_bytes / max(case.output_bytes(), 1), 1))
+            case = dataclasses.replace(case, shape=(*case.shape[:axis], length, *case.shape[axis + 1:]))
+        return case
 
     def validate(self) -> None:
         """Have the launcher refuse bad arguments before any work starts."""

@@ -1,6 +1,7 @@
 """Run jobs in a worker process, so that a crash, a hang or a poisoned device costs one job and no more."""
 
 import multiprocessing
+import signal
 import time
 from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
@@ -19,11 +20,15 @@ def describe_error(error: BaseException) -> str:
 
 
 def _serve(connection: Connection) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the parent too, which ends this process
     device = backends.default_device()
     if (backend := kernel_backend()).interpret:
         backends.force(backend)
     while True:
-        job, args = connection.recv()
+        try:
+            job, args = connection.recv()
+        except EOFError:  # the parent was killed
+            return
         try:
             for update in job(*args):
                 connection.send(update)

@@ -53,7 +53,7 @@ class RaggedCase(IndexedCase):
 
     def scaled(self, scale: float) -> Case:
         """Fewer segments and, when few are left, shorter ones."""
-        segments = min(max(math.ceil(self.segments() * scale), 3), self.segments())
+        segments = max(math.ceil(self.segments() * scale), min(self.segments(), 3))
         rest = min(scale * self.segments() / segments, 1) if segments <= 3 else 1
         lengths = tuple(math.ceil(length * rest) for length in self.drawn_range("lengths", (1, 8)))
         smaller = dataclasses.replace(self, options=self.options | {"lengths": lengths}).with_segments(segments)

@@ -1,0 +1,44 @@
+"""The JSON files that users keep. Each names its format and version, and is replaced whole or not at all."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+
+class Format(NamedTuple):
+    name: str
+    version: int  # the one that is written; all earlier ones are read
+    writer: str
+
+    def new(self, **content: Any) -> dict[str, Any]:
+        return {"format": self.name, "version": self.version, **content}
+
+    def load(self, path: Path, examine: Callable[[dict[str, Any]], object]) -> dict[str, Any]:
+        """`examine` uses all of the content, so that damage shows here."""
+        try:
+            content = json.loads(path.read_bytes())
+        except ValueError as error:
+            raise ValueError(f"{path} is not JSON: {error}") from None
+        if not isinstance(content, dict) or content.get("format") != self.name:
+            raise ValueError(f"{path} was not written by {self.writer}")
+        if content.get("version") not in range(1, self.version + 1):
+            raise ValueError(f"{path} has format version {content.get('version')!r}; this release reads {self.version}")
+        try:
+            examine(content)
+        except KeyError as error:
+            raise ValueError(f"{path} lacks {error.args[0]}") from None
+        except (TypeError, AttributeError, ValueError, IndexError, ArithmeticError) as error:
+            raise ValueError(f"{path} is damaged: {error}") from None
+        return content
+
+
+def save(content: dict[str, Any], path: Path, indent: int | None = 1) -> None:
+    if path.is_dir():
+        raise IsADirectoryError(f"{path} is a folder; name a file")
+    partial = path.with_name(path.name + ".part")
+    try:
+        partial.write_text(json.dumps(content, indent=indent, default=repr) + "\n")
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,87 @@
+"""Pictures of a sweep. They need matplotlib."""
+
+import itertools
+import textwrap
+from pathlib import Path
+from typing import Any
+
+from tilemove.perf.bench import sweep_results
+from tilemove.perf.bench.jobs import Record
+from tilemove.perf.bench.measuring import PEERS
+from tilemove.perf.bench.sweep_results import time_of
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart. A peer has the same one in every picture.
+COLOURS = dict(zip(("ours", *PEERS), ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9"), strict=True))
+LABELS = {"ours": "tilemove", "eager": "torch eager", "compile": "torch.compile", "flaggems": "FlagGems"}
+CASES_A_COLUMN = 26
+
+
+def draw(results: Record, path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    cases = [case for case in results["cases"] if time_of(case, "ours")]
+    if not cases:
+        raise ValueError("there is nothing to plot: no case was timed")
+    names = [name for name in COLOURS if any(time_of(case, name) for case in cases)]
+    figure = Figure(layout="constrained")
+    (_by_size if results.get("by_size") else _by_operator)(figure, cases, names)
+    lines = [textwrap.fill(" ".join(sweep_results.caveats(results)), int(12 * figure.get_figwidth()))]
+    figure.suptitle("\n".join(filter(None, [results["device"], *lines])), fontsize=10)
+    handles, labels = figure.axes[0].get_legend_handles_labels()
+    figure.legend(handles, labels, loc="outside lower center", ncols=len(labels), frameon=False)
+    figure.savefig(path, dpi=110)
+
+
+def _share(case: Record, name: str) -> float:
+    return 100 * (time_of(case, "copy") or 0) / (time_of(case, name) or float("inf"))
+
+
+def _by_operator(figure: Any, cases: list[Record], names: list[str]) -> None:
+    """A panel for each operator, in as many columns as keep the picture legible."""
+    panels = [(op, list(own)) for op, own in itertools.groupby(sorted(cases, key=_op), _op)]
+    columns: list[list[Any]] = [[] for _ in range(min(-(-len(cases) // CASES_A_COLUMN), len(panels)))]
+    for panel in sorted(panels, key=lambda panel: -len(panel[1])):
+        min(columns, key=_height).append(panel)
+    figure.set_size_inches(6.5 * len(columns), 1.5 + max(map(_height, columns)) * (0.12 + 0.07 * len(names)))
+    widest = min(max(110, *(1.1 * _share(case, name) for case in cases for name in names)), 200)
+    for part, column in zip(figure.subfigures(1, len(columns), squeeze=False)[0], columns, strict=True):
+        stack = part.subplots(len(column), sharex=True, squeeze=False, height_ratios=[len(own) for _, own in column])
+        for axes, (op, own) in zip(stack[:, 0], column, strict=True):
+            height = 0.8 / len(names)
+            for place, name in enumerate(names):
+                rows = [row - 0.4 + (place + 0.5) * height for row in range(len(own))]
+                shares = [_share(case, name) for case in own]
+                bars = axes.barh(rows, shares, height, color=COLOURS[name], label=LABELS.get(name, name))
+                if name == "ours":
+                    axes.bar_label(bars, fmt="%.0f", padding=2, fontsize=7)
+            axes.axvline(100, color="black", linewidth=0.8, label="plain copy")
+            axes.set_title(op, loc="left", fontsize=9, fontweight="bold", pad=2)
+            axes.set_yticks(range(len(own)), [case["case"] for case in own], fontsize=8)
+            axes.set(ylim=(len(own) - 0.5, -0.5), xlim=(0, widest))
+            axes.spines[["top", "right"]].set_visible(False)
+        stack[-1, 0].set_xlabel("bandwidth, % of a plain copy of the same bytes")
+
+
+def _op(case: Record) -> str:
+    return case["op"]
+
+
+def _height(column: list[Any]) -> float:
+    """In rows, with one and a bit for each title."""
+    return sum(len(own) + 1.3 for _, own in column)
+
+
+def _by_size(figure: Any, cases: list[Record], names: list[str]) -> None:
+    from matplotlib.ticker import EngFormatter
+
+    figure.set_size_inches(8, 5)
+    axes = figure.subplots()
+    for name in ("copy", *names):
+        timed = [case for case in cases if time_of(case, name)]
+        rates = [case["bytes"] / (time_of(case, name) or 1) / 1e3 for case in timed]
+        style = {"color": COLOURS[name], "marker": "o"} if name in COLOURS else {"color": "black", "linestyle": "--"}
+        label = "plain copy" if name == "copy" else LABELS.get(name, name)
+        axes.loglog([case["output_bytes"] for case in timed], rates, label=label, markersize=4, **style)
+    axes.set(xlabel="bytes written", ylabel="GB/s, read and written", title=sweep_results.title(cases[0]))
+    axes.xaxis.set_major_formatter(EngFormatter("B"))
+    axes.grid(alpha=0.3)
