@@ -46,6 +46,10 @@ class Case:
     backward: bool = False
 
     @property
+    def title(self) -> str:
+        return f"{self.op}, {self.name}"
+
+    @property
     def keywords(self) -> dict[str, Any]:
         return {name: value for name, value in self.options.items() if name not in self.input_options}
 

@@ -21,8 +21,11 @@ from tilemove.triton_kernels.common.tuning import suitable
 
 UNIFIED_BUFFER = 192 << 10
 FIRST_TOKEN = "each request's first token is stored apart from its drafts, as a strided copy"
+FEW_SEGMENTS = "cores get equal shares of the result, and one that has only padding to write reads nothing"
 STRIDED_OR_UNEVEN = {
     ("trttp", "covariance pooling"): "two of its nine pairs of strips are light, and each core gets only a few",
+    ("jagged_to_padded", "HSTU, large"): FEW_SEGMENTS,
+    ("padded_to_jagged", "HSTU, large, gradient"): FEW_SEGMENTS,
     ("advance_step", "CANN port"): "padding rows lie a core count apart, so every vector is strided",
     ("advance_step", "DeepSeek MTP"): FIRST_TOKEN,
     ("advance_step", "EAGLE"): FIRST_TOKEN,
@@ -56,7 +59,7 @@ def test_case(case, label):
     # Only a table look-up may go element by element, once for each half of an int64 entry.
     main = max(reversed(runs), key=payload_read)
     loops = hivm.element_loops(hivm.of(main))
-    assert all("address_space<gm>" in body for body in loops) and bool(loops) == ("table_ptr" in main.traffic)
+    assert all("address_space<gm>" in body for body in loops) and bool(loops) == (case.op == "advance_step")
     assert len(loops) <= 2
     assert figures["bulk_share"] + figures["strided_share"] >= 0.99
     assert all(hivm.double_buffered(hivm.of(main, version)) for version in hivm.VERSIONS)
@@ -69,17 +72,17 @@ def test_case(case, label):
 @pytest.mark.parametrize("case", [parameters(case, TOO_SLOW) for case in CASES])
 def test_modelled_time(case):
     report = reporting.report(case, "ascend")
-    stored = modelled.stored("ascend")["us"].get(f"{case.op}, {case.name}", report["modelled_us"])
+    stored = modelled.stored("ascend")["us"][case.title]
     assert report["modelled_us"] == pytest.approx(stored, rel=0.05), "run perf/inspection/tables.py"
-    if report["modelled_us"] > max((6 if case.row_bytes() < 32 else 3) * report["copy_us"], 20):
+    if report["modelled_us"] > modelled.limit_us(case, "ascend", report["copy_us"]):
         raise TargetMissed(f"{report['modelled_us']} us, where a copy takes {report['copy_us']}")
 
 
 def test_the_larger_cases_as_a_geometric_mean():
     """Of the stored times, which the test above holds to the modelled ones."""
     times, rate = modelled.stored("ascend")["us"], 1e3 * models.ASCEND.hbm_gb_s
-    large = [case for case in CASES if case.output_bytes() >= 1 << 20 and f"{case.op}, {case.name}" in times]
-    ratios = [times[f"{case.op}, {case.name}"] * rate / case.sector_traffic() for case in large]
+    large = [case for case in CASES if case.output_bytes() >= 1 << 20]
+    ratios = [times[case.title] * rate / case.sector_traffic() for case in large]
     assert len(ratios) >= 22 and statistics.geometric_mean(ratios) <= 1.5
 
 

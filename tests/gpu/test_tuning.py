@@ -1,10 +1,8 @@
 import contextlib
-import json
 import os
 import subprocess
 import sys
 import threading
-from pathlib import Path
 
 import pytest
 import torch
@@ -15,8 +13,6 @@ from tests.samples import BATCHED, oracles
 from tilemove import launch
 from tilemove.launch._runtime import backends, winners
 from tilemove.perf import _cli
-
-SAMPLE = Path(__file__).parents[1] / "formats" / "winner-v1.json"
 
 
 def roll(rows=300, columns=1024, dtype=torch.float32):
@@ -68,12 +64,6 @@ def test_results_outlive_the_process(gpu):
     new_process(gpu)
     roll()
     assert gpu.timed == 0 and warps(gpu.launches[-1]) == 8
-
-
-def test_a_stored_result_of_format_1_is_read(gpu):
-    entry = json.loads(SAMPLE.read_text())
-    winners.get_cache_manager(winners._digest(entry["key"])).put(SAMPLE.read_text(), winners.FILE_NAME, binary=False)
-    assert winners.recall(entry["key"]) == "gpu-16384B-8w"
 
 
 @pytest.mark.parametrize("damage", [b"", b'{"vers', b"\xff\xfe\x00", b"[]", b'{"version": 1, "tiling": 7}'])

@@ -1,4 +1,5 @@
 import doctest
+import inspect
 import re
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import torch
 
 from tests.support import device
 from tilemove import launch
+from tilemove.perf.inspection import tables
 
 ROOT = Path(__file__).parents[2]
 
@@ -22,7 +24,9 @@ def test_examples_in_the_manual(page):
 @pytest.mark.parametrize("name", launch.__all__)
 def test_each_launcher_is_documented_with_a_working_example(name):
     function = getattr(launch, name)
-    assert name in (ROOT / "docs/reference.md").read_text()
+    bare = [p.replace(annotation=p.empty) for p in inspect.signature(function).parameters.values()]
+    signature = str(inspect.Signature(bare)).replace("'", '"')
+    assert function.__name__ + signature in " ".join((ROOT / "docs/reference.md").read_text().split())
     example = doctest.DocTestParser().get_doctest(function.__doc__, {**vars(launch), "torch": torch}, name, name, 0)
     with torch.device(device()):
         result = doctest.DocTestRunner().run(example)
@@ -33,3 +37,9 @@ def test_links_lead_somewhere():
     pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
     links = [page.parent / link for page in pages for link in re.findall(r"]\(([^)#:]+)[#)]", page.read_text())]
     assert links and [link for link in links if not link.exists()] == []
+
+
+@pytest.mark.parametrize("page", tables.TABLES)
+def test_no_table_of_figures_is_stale(page):
+    """It fails too for a case with no figure. Other tests hold the stored modelled times to the code."""
+    assert (ROOT / page).read_text() == tables.rewritten(page), "run perf/inspection/tables.py"

@@ -27,10 +27,12 @@ def check_linear(mesh, ours, oracle, shape, local_axes):
             (gradient,) = torch.autograd.grad(got, sharded, 2 * got.detach())
         stays = placement.is_replicate() or placement.dim in local_axes
         assert (traffic.get_total_counts() == 0) == stays, (shape, placement)
-        assert got.placements == (placement if stays else Replicate(),)
+        assert got.placements[0].is_shard() == (stays and placement.is_shard())
         assert torch.equal(got.full_tensor(), want) and torch.equal(gradient.full_tensor(), want_gradient)
     summed = ours(DTensor.from_local(x.detach() * (1 + dist.get_rank()), mesh, [Partial()]))
-    assert summed.placements == (Partial(),) and torch.equal(summed.full_tensor(), 3 * want)
+    has_fill = oracle(torch.zeros(shape)).any()  # each rank would add it
+    assert summed.placements == (Replicate() if has_fill else Partial(),)
+    assert torch.equal(summed.full_tensor(), oracle(3 * x.detach()))
 
 
 def check_other_placements(mesh):
@@ -57,6 +59,20 @@ def check_programs(mesh):
             continue  # torch gathers a shard to slice it, so that view is a copy
         got = tree_map_only(DTensor, DTensor.full_tensor, (program.ours(*sharded), sharded))
         torch.testing.assert_close(got, (program.oracle(*plain), plain), rtol=0, atol=0, msg=f"{name}, {placement}")
+
+
+def check_a_cache_sharded_by_heads(mesh):
+    caches, new = torch.randn(2, 3, 4, 5, 2), torch.randn(2, 6, 5, 2)
+    slots, table, offsets = torch.tensor([8, 9, 10, -1, 1, 2]), torch.tensor([[2], [0]]), torch.tensor([0, 3, 7])
+    sharded = [distribute_tensor(cache.clone(), mesh, [Shard(2)]) for cache in caches]
+    key, value = (distribute_tensor(new[k], mesh, [placement]) for k, placement in enumerate((Shard(1), Replicate())))
+    with CommDebugMode() as traffic:
+        launch.scatter_kv_cache(key, value, *sharded, slots)
+        got = launch.gather_kv_cache(*sharded, table, offsets, 8)
+    oracles.scatter_kv_cache(*new, *caches, slots)
+    assert traffic.get_total_counts() == 0 and all(result.placements == (Shard(1),) for result in got)
+    want = oracles.gather_kv_cache(*caches, table, offsets, 8)
+    assert all(torch.equal(a.full_tensor(), b) for a, b in zip((*sharded, *got), (*caches, *want), strict=True))
 
 
 def check_the_rest(mesh):
@@ -93,6 +109,7 @@ def rank_main(rank, folder):
         check_linear(mesh, *case)
     check_other_placements(mesh)
     check_programs(mesh)
+    check_a_cache_sharded_by_heads(mesh)
     check_the_rest(mesh)
     (folder / f"done-{rank}").touch()
     dist.destroy_process_group()

@@ -11,6 +11,8 @@ import pytest
 import torch
 
 from tests.operators import test_advance_step as decoding
+from tests.operators.test_feeds_repeat import repeated_members
+from tests.operators.test_roll_forms import filled, rolled
 from tests.samples import oracles
 from tests.support import device, on_both_paths
 from tilemove import launch
@@ -54,13 +56,62 @@ class Version1(torch.nn.Module):
         return results, [oracles.advance_step(tensors, 3, 3, 4, cores) for tensors, cores in steps]
 
 
-PROGRAMS = {"export-v1": Version1}
+class Version2(torch.nn.Module):
+    """The operators that take indices, offsets, fills and windows, and the twins that a decomposed program holds."""
+
+    def forward(self, x, index, step):
+        offsets, table, cache = index.new_tensor([0, 1, 3]), index.new_tensor([[1, 0], [0, 1]]), x[:2, :2].clone()
+        launch.advance_step(**step, num_seqs=3, num_queries=3, block_size=4)
+        rows, copies = x[:3].clone(), (x[:3] * 1, cache * 1, step["seq_lens"] * 1)
+        launch.scatter_rows(rows, index[:3], x[:3])
+        launch.scatter_kv_cache(x[:, 0], None, cache, None, index[:3])
+        windows = launch.window_partition(x[..., None], 4, 1)
+        return (
+            rows, cache, *ops._scatter_rows_copy(copies[0], index[:3], x[:3], False),
+            *ops._scatter_kv_cache_copy(x[:, 0], None, copies[1], None, index[:3], False),
+            ops._advance_step_copy(*ordered(step), 3, 3, 4, None, None, None, False)[2] - copies[2],
+            launch.gather_rows(x, index), ops._gather_rows_backward(x, index, 3),
+            launch.gather_kv_cache(cache, None, table, offsets, 4)[0], launch.ragged_range(offsets, 4),
+            launch.slot_mapping(table, offsets, offsets, 2), launch.jagged_to_padded(x, offsets, 2, fill=-1.5),
+            launch.padded_to_jagged(x[:2], offsets, 4, side="left"), launch.roll(x, (1, -2), (0, 2), fill=7),
+            launch.roll(x, index, 1, offsets=offsets), launch.feeds_repeat(x, x[..., 0].long() % 2, 5),
+            windows, launch.window_merge(windows, (6, 6), 4, 1),
+        )
+
+    @staticmethod
+    def inputs(batch):
+        x, index = torch.randint(-9, 10, (batch, 6, 6)).float(), torch.tensor([2, -1, 0] + [2] * (batch - 3))
+        return x, index, decoding.values(3)
+
+    @staticmethod
+    def expected(x, index, step):
+        offsets, table, cache, rows = [0, 1, 3], [[1, 0], [0, 1]], x[:2, :2].clone(), x[:3].clone()
+        oracles.scatter_rows(rows, index[:3], x)
+        oracles.scatter_kv_cache(x[:, 0], None, cache, None, index[:3])
+        results = (
+            rows, cache, rows, cache, torch.ones(3), oracles.gather_rows(x, index),
+            torch.stack([x[index == row].sum(0) for row in range(3)]),
+            oracles.gather_kv_cache(cache, None, table, offsets, 4)[0], torch.tensor([0, 0, 1, 0]),
+            torch.tensor(oracles.slot_mapping(table, offsets, offsets, 2)),
+            oracles.jagged_to_padded(x, offsets, 2, -1.5),
+            oracles.padded_to_jagged(x[:2], offsets, 4, "left"), filled(x, (1, -2), (0, 2), 7),
+            rolled(x, index.tolist(), 1, None, offsets), repeated_members(x, x[..., 0].long() % 2, 5),
+            oracles.window_partition(x[..., None], 4, 1), x[..., None],
+        )
+        return results, [oracles.advance_step(step, 3, 3, 4)]
+
+
+def ordered(step):
+    return [step[parameter.name] for parameter in ops.advance_step.default._schema.arguments[:6]]
+
+
+PROGRAMS = {"export-v1": Version1, "export-v2": Version2}
 
 
 def save(name):
     module, shapes = PROGRAMS[name](), torch.export.ShapesCollection()
     inputs = module.inputs(4)
-    shapes[inputs[0]] = shapes[inputs[1]] = {0: torch.export.Dim("batch", min=3, max=64)}
+    shapes[inputs[0]] = shapes[inputs[1]] = {0: torch.export.Dim("batch", min=4, max=64)}
     program = torch.export.export(module, inputs, dynamic_shapes=shapes)
     for node in program.graph.nodes:
         node.meta.pop("stack_trace", None)  # it holds local paths
@@ -85,7 +136,8 @@ def test_the_samples_hold_operators_and_no_paths():
     for name in PROGRAMS:
         with zipfile.ZipFile(FORMATS / f"{name}.pt2") as archive:
             saved += b"".join(map(archive.read, archive.namelist()))
-    assert b"tilemove.roll." in saved
+    names = [name.replace("::", ".") for name in torch._C._dispatch_get_all_op_names() if "tilemove::" in name]
+    assert len(names) > 20 and [name for name in names if f"{name}.".encode() not in saved] == []
     assert b"stack_trace" not in saved and b".py" not in saved
 
 

@@ -1,0 +1,159 @@
+"""Tuning on one machine for many: `tilemove winners`, and `launch.record` with `tilemove tune --replay`."""
+
+import json
+import threading
+from pathlib import Path
+
+import numpy
+import pytest
+import torch
+
+from tests.gpu.test_tuning import new_process, roll
+from tests.operators import test_advance_step as decoding
+from tests.package.test_sweeps import run
+from tests.samples import PROGRAMS
+from tests.support import half
+from tilemove import launch
+from tilemove.launch._runtime import backends, winners
+from tilemove.perf.bench import replay
+
+FORMATS = Path(__file__).parents[1] / "formats"
+
+
+def test_list_export_import_and_clear(gpu, capsys, tmp_path_factory, monkeypatch):
+    gpu.executing, file = False, tmp_path_factory.mktemp("shipped") / "winners.json"
+    assert run(capsys, "winners") == (0, "nothing has been tuned\n")
+    roll()
+    cells = [cell.strip() for cell in run(capsys, "winners")[1].splitlines()[2].split("|")[1:-1]]
+    assert cells[:5] == ["sm90, offline", "roll", "medium", "aligned int64 int64", "gpu-32768B-8w"]
+    assert cells[5].count("gpu-") == 4 and cells[6] == "current"
+    assert run(capsys, "winners", "--export", file) == (0, f"wrote 1 entries to {file}\n")
+
+    gpu.winners = tmp_path_factory.mktemp("another machine")
+    assert run(capsys, "winners", "--import", file)[1].startswith("imported 1 entries\n")
+    new_process(gpu)
+    roll()
+    roll(columns=1023)  # a kind that the file lacks
+    assert gpu.timed == 0 and [launched.compiled.metadata.num_warps for launched in gpu.launches[-2:]] == [8, 4]
+    assert "nothing tunes here" in run(capsys, "winners")[1]
+    with monkeypatch.context() as scope:
+        scope.setenv("TILEMOVE_AUTOTUNE", "1")
+        roll(rows=301, columns=1023)
+    assert gpu.timed == 4
+
+    assert run(capsys, "winners", "--clear")[1].startswith("removed 3 entries")
+    new_process(gpu)
+    roll()
+    assert gpu.timed == 4
+
+
+def test_stored_results_of_each_format_are_listed_and_read(gpu, capsys):
+    entries = [json.loads((FORMATS / f"winner-v{version}.json").read_text()) for version in (1, 2)]
+    for entry in entries:
+        winners.store(entry)
+    winners._known.clear()
+    assert [winners.recall(entry["key"]) for entry in entries] == [entry["tiling"] for entry in entries]
+    code, shown = run(capsys, "winners")
+    (old,) = (line for line in shown.splitlines() if "strided_copy" in line)
+    assert code == 0 and "medium" in old and "not kept" in old and "stale" in old and "gpu-4096B-4w" in shown
+    assert run(capsys, "winners", "--import", FORMATS / "winners-v1.json")[1].startswith("imported 2 entries, of which")
+
+
+@pytest.mark.parametrize(("damage", "message"), [
+    (lambda file: file.pop("winners"), "lacks winners"), (lambda file: file.update(version=7), "format version 7"),
+    (lambda file: file["winners"][1].update(key="[]"), "is damaged"),
+    (lambda file: file["winners"][1].update(tiling=None), "names the config None"),
+])
+def test_a_damaged_file_imports_nothing(gpu, capsys, tmp_path_factory, damage, message):
+    content, file = json.loads((FORMATS / "winners-v1.json").read_text()), tmp_path_factory.mktemp("shipped") / "file"
+    damage(content)
+    file.write_text(json.dumps(content))
+    code, shown = run(capsys, "winners", "--import", file)
+    assert code == 2 and message in shown and not winners.files()
+
+
+def variants(gpu):
+    found = {launched.compiled.hash for launched in gpu.launches}
+    gpu.launches.clear()
+    return found
+
+
+def strided_int32_step():
+    tensors = {name: tensor.int() for name, tensor in decoding.values(9).items()}
+    tensors |= {name: tensors[name].repeat_interleave(2)[::2] for name in decoding.STATE}
+    launch.advance_step(**tensors, num_seqs=9, num_queries=9, block_size=4)
+
+
+@pytest.mark.parametrize(("arguments", "call"), [
+    ("--op advance_step --shape 9,8 --args int32=True,state_stride=2,block_size=4", strided_int32_step),
+    (
+        "--op roll --shape 9,8 --args shifts=1,dims=0,strides=(20,2),offset=1",
+        lambda: launch.roll(half(9, 20)[:, 1:17:2], 1, 0),
+    ),
+    (
+        "--op gather_rows --shape 9,8 --args index_dtype='int32' --backward",
+        lambda: launch.gather_rows(half(9, 8).requires_grad_(), torch.arange(9).int()).backward(half(9, 8)),
+    ),
+], ids=["int32 state", "strides", "gradient"])
+def test_tune_compiles_the_variants_of_a_real_call(gpu, capsys, monkeypatch, arguments, call):
+    monkeypatch.setenv("TILEMOVE_AUTOTUNE", "0")
+    gpu.executing = False
+    assert run(capsys, "tune", *arguments.split())[0] == 0
+    tuned = variants(gpu)
+    call()
+    assert tuned and variants(gpu) == tuned
+
+
+def serve():
+    """Direct calls, gradients, a compiled function, `enable` and another thread."""
+    x = torch.ones(300, 1024, requires_grad=True)
+    launch.feeds_repeat(x, torch.full((300,), 2), 700, check=False).sum().backward()
+    launch.roll(x.detach()[:, 1:], numpy.int64(3), torch.tensor([1]), fill=1.5, out=torch.empty(1023, 300).mT)
+    torch.compile(lambda x: launch.trttp(x[:9, :9]), backend="aot_eager")(x.detach())
+    with launch.enable():
+        x.detach().flip(0).roll(1, 0)
+    thread = threading.Thread(target=launch.ragged_range, args=(torch.tensor([0, 2, 9]),))
+    thread.start()
+    thread.join()
+
+
+def test_a_replay_warms_up_exactly_what_the_run_uses(gpu, capsys, tmp_path_factory):
+    gpu.executing, file = False, tmp_path_factory.mktemp("recorded") / "calls.json"
+    with launch.record(file):
+        serve()
+        serve()
+    used, tuned = variants(gpu), set(winners._known)
+    assert len(json.loads(file.read_text())["calls"]) == 7 and len(tuned) >= 3
+
+    run(capsys, "winners", "--clear")
+    new_process(gpu)
+    assert run(capsys, "tune", "--replay", file)[0] == 0
+    assert variants(gpu) == used and set(winners._known) == tuned
+    new_process(gpu)
+    serve()
+    assert gpu.timed == 0
+
+
+def test_every_operators_calls_can_be_recorded_and_replayed(tmp_path):
+    def record_into(name, calls):
+        with launch.record(tmp_path / name):
+            for call in calls:
+                call()
+        layouts_only = {"object_hook": lambda found: found | {"values": None} if "strides" in found else found}
+        return json.loads((tmp_path / name).read_text(), **layouts_only)["calls"]
+
+    with backends.forced(backends.TORCH):
+        first = record_into("first", [lambda p=p: p.ours(*p.inputs(3)) for p in PROGRAMS.values()])
+        again = record_into("again", [replay.bound(call, torch.device("cpu")) for call in replay.load(tmp_path / "first")])
+        for call in replay.load(FORMATS / "calls-v1.json"):
+            replay.bound(call, torch.device("cpu"))()
+    assert again == first and {call["launcher"] for call in first} >= {"advance_step", "scatter_kv_cache", "roll"}
+
+
+def test_a_recording_outlives_an_error_and_a_bad_path_is_refused_at_once(tmp_path):
+    with pytest.raises(IndexError), launch.record(tmp_path / "calls.json"):
+        launch.roll(torch.zeros(3), 1, 0)
+        launch.roll(torch.zeros(3), 1, 5)
+    assert len(replay.load(tmp_path / "calls.json")) == 1
+    with pytest.raises(ValueError, match="cannot write to"), launch.record(tmp_path / "absent" / "calls.json"):
+        pytest.fail("the block ran")
