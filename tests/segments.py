@@ -20,7 +20,7 @@ def indices(values, like=None, form=FORMS[2], shape=None):
     """An index tensor: on the device of `like`, so that any transform can trace it, or fenced in a `form`."""
     if values is None:
         return None
-    if like is not None and form is FORMS[2] and shape is None:
+    if like is not None and form == FORMS[2] and shape is None:
         return torch.tensor(values, dtype=torch.int64, device=like.device)
     source = torch.tensor(values, dtype=torch.int64)
     source = source if shape is None else source.view(shape)

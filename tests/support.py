@@ -36,6 +36,7 @@ UNFORCED[0].label, UNFORCED[1].label = "gpu-unforced", "ascend-unforced"
 
 # Runs a test on this host's kernels and on the torch forms.
 on_both_paths = pytest.mark.both_paths
+LONG = pytest.mark.long
 
 
 class TargetMissed(AssertionError):
@@ -92,7 +93,12 @@ def on_tilings(configs):
 
 
 def each_tiling(module):
-    return on_tilings([*paths(module), TORCH_FORM])
+    """Under `triton`, the configs that are no target's default are long tests."""
+    defaults = [*{config.target: config for config in reversed(module.CONFIGS)}.values(), *UNFORCED, TORCH_FORM]
+    return on_tilings([
+        config if ASCEND_TRITON or any(config is other for other in defaults) else pytest.param(config, marks=LONG)
+        for config in [*paths(module), TORCH_FORM]
+    ])
 
 
 def each_target(module):

@@ -101,5 +101,5 @@ def gather_in_torch(
         result = x.index_select(0, indices[0].where(found, 0).flatten()).view(shape)
     else:
         result = x[tuple(index.where(found, 0) for index in indices)]
-    result[~found] = fill_tensor(fill * (x.itemsize // len(fill)), x)
+    result[(~found).nonzero(as_tuple=True)] = fill_tensor(fill * (x.itemsize // len(fill)), x)
     return result

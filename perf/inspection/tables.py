@@ -43,7 +43,7 @@ def _renew_measured(kind: str) -> None:
         times = {case.title: torch_forms.measure(case) for case in torch_forms.large(CASES)}
         ratios = {title: ours / theirs for title, (ours, theirs) in times.items()}
     versions = f"torch {torch.__version__.partition('+')[0]}, Triton {installation.version('triton')}"
-    measured = json.loads(MEASURED.read_bytes()) if MEASURED.exists() else {}
+    measured = json.loads(MEASURED.read_bytes())
     measured[kind] = {"versions": versions, "ratios": {title: round(ratio, 2) for title, ratio in ratios.items()}}
     MEASURED.write_text(json.dumps(measured, indent=1) + "\n")
 
@@ -88,7 +88,8 @@ def _misses() -> str:
     for target, model in modelled.MODELS.items():
         for case in _missed(target):
             us, copy_us = (modelled.stored(target)[field][case.title] for field in modelled.FIELDS)
-            rows.append([model, f"`{case.op}`", case.name, f"{us:.1f}", f"{modelled.limit_us(case, target, copy_us):.1f}"])
+            limit = modelled.limit_us(case, target, copy_us)
+            rows.append([model, f"`{case.op}`", case.name, f"{us:.1f}", f"{limit:.1f}"])
     return _markdown(rows)
 
 
@@ -97,10 +98,11 @@ def _headlines() -> str:
     for target, model in modelled.MODELS.items():
         ratios = _ratios(target, CASES)
         value = f"{statistics.geometric_mean(ratios):.2f} x a plain copy's; the worst is {max(ratios):.1f} x"
-        rows.append([f"{model}: device time, as the geometric mean of {len(ratios)} cases from 1 MiB", value, "modelled"])
+        rows.append([f"{model}: device time, geometric mean of {len(ratios)} cases from 1 MiB", value, "modelled"])
     host = json.loads(MEASURED.read_bytes())["host"]["ratios"]
     for case in (case for case in ops.FORWARD if case.name.endswith("decode, small")):
-        rows.append([f"`{case.op}`: host time in a decode step", f"{host[case.title]:.2f} x a bare Triton launch", "measured"])
+        value = f"{host[case.title]:.2f} x a bare Triton launch"
+        rows.append([f"`{case.op}`: host time in a decode step", value, "measured"])
     several = sorted(f"`{op}`" for op, kind in ops.KINDS.items() if kind.most_launches > 1)
     rows.append(["Launches for a forward call", f"1, but for {', '.join(several)}", "counted"])
     return _markdown(rows)

@@ -27,11 +27,11 @@ class Recorder(TorchDispatchMode):
 
     def __init__(self, name):
         super().__init__()
-        self.name, self.calls = name, []
+        self.name, self.calls, self.differentiable = name, [], True
 
     def __torch_dispatch__(self, op, types, args=(), kwargs=None):
         if op.name() == self.name:
-            self.calls.append((op, args))
+            self.calls.append((op, args, self.differentiable))
         return op(*args, **kwargs or {})
 
 
@@ -43,11 +43,12 @@ def test_opcheck(name):
             result = ours(floats(6, 6).mT)
             result.backward(torch.ones_like(result))
         for program in PROGRAMS.values():
+            recorder.differentiable = program.differentiable
             program.ours(*program.inputs(3))
             torch.func.functionalize(program.ours)(*program.inputs(3))
     assert recorder.calls, f"no sample in tests/operators reaches {name}"
-    for op, (first, *others) in recorder.calls[:2] + recorder.calls[2:][-1:]:
-        first = first.detach().requires_grad_(first.is_floating_point())
+    for op, (first, *others), differentiable in recorder.calls[:2] + recorder.calls[2:][-1:]:
+        first = first.detach().requires_grad_(differentiable and first.is_floating_point())
         assert set(torch.library.opcheck(op, (first, *others)).values()) == {"SUCCESS"}
 
 

@@ -12,7 +12,8 @@ from torch.distributed.tensor.placement_types import _StridedShard
 from torch.utils._pytree import tree_map_only
 
 from tests.operators import test_advance_step as decoding
-from tests.samples import CALLS, PROGRAMS, SHARDED, oracles
+from tests.samples import CALLS, CALLS_WITH_OUT, PROGRAMS, SHARDED, oracles
+from tests.support import bound
 from tilemove import launch
 
 
@@ -80,9 +81,10 @@ def check_the_rest(mesh):
     assert launch.feeds_repeat(feeds, counts, 8).full_tensor().tolist() == [0, 0, 2, 3, 3, 3, 4, 0]
 
     table, ids = torch.randint(99, (8, 6)).float(), torch.tensor([1, 7, 3, 4, 0, 6])
-    for ours, oracle in CALLS.values():
-        sharded = distribute_tensor(ids, mesh, [Replicate()]), distribute_tensor(table, mesh, [Shard(0)])
-        assert torch.equal(ours(torch.nn.functional.embedding(*sharded)).full_tensor(), oracle(table[ids]))
+    windows = bound(launch.window_partition, oracles.window_partition, 2, 1)
+    for (ours, oracle), picks in [*((call, ids) for call in CALLS_WITH_OUT.values()), (windows, ids.view(1, 2, 3))]:
+        sharded = distribute_tensor(picks, mesh, [Replicate()]), distribute_tensor(table, mesh, [Shard(0)])
+        assert torch.equal(ours(torch.nn.functional.embedding(*sharded)).full_tensor(), oracle(table[picks]))
 
     x = torch.randn(5, 4)
     compiled = torch.compile(lambda x: launch.roll(x, 1, 1) * 2, backend="aot_eager", fullgraph=True)
