@@ -102,11 +102,13 @@ def each_tiling(module):
 
 
 def each_target(module):
-    """Each target's default config, and the torch form."""
+    """Each target's default config, and the torch form. Compiling for an emulated GPU makes that test a long one."""
     defaults = {config.target.name: config for config in [TORCH_FORM, *reversed(runnable(module.CONFIGS))]}
     if ASCEND_TRITON:
         defaults[UNFORCED[1].label] = UNFORCED[1]
-    return pytest.mark.parametrize("tiling", defaults.values(), indirect=True, ids=list(defaults))
+    marks = {GPU.name: LONG} if HOME.type == "cpu" else {}
+    parameters = [pytest.param(config, id=name, marks=marks.get(name, ())) for name, config in defaults.items()]
+    return pytest.mark.parametrize("tiling", parameters, indirect=True)
 
 
 def last_realigning(module):

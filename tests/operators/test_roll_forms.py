@@ -99,7 +99,7 @@ PROGRAMS = {
     "roll by rows, in segments, with a fill": Program(
         lambda x, shifts, offsets: launch.roll(x, shifts, -1, fill=7, offsets=offsets),
         lambda x, shifts, offsets: rolled(x, listed(shifts), -1, 7, offsets),
-        lambda n: (whole_numbers(n, 9), torch.randint(-3, 4, (n,)).to(device()), tensor([1, 2, n + 1, 9])),
+        lambda n: (whole_numbers(n, 9), torch.randint(-3, 4, (n,)).to(device()), tensor([1, 1, n + 1, 9])),
     ),
     "roll in segments by an extreme": Program(
         lambda x, offsets: launch.roll(x, -(2**63), 0, offsets=offsets),

@@ -61,7 +61,7 @@ def _cache_program(views, caches, **traits):
 
 PROGRAMS = {
     "scatter_rows": Program(
-        lambda target, index, rows: launch.scatter_rows(target, index, rows) or target * 2,
+        lambda target, index, rows: (launch.scatter_rows(target, index, rows), target * 2)[1],
         lambda target, index, rows: scatter_rows(target, index, rows) or target * 2,
         lambda batch: (whole_numbers(batch + 11, 3)[2:], distinct(batch, 9), whole_numbers(batch, 3)),
         differentiable=False,
@@ -75,7 +75,7 @@ PROGRAMS = {
         lambda layer: (layer[0], layer[1]), lambda: [whole_numbers(3, 2, 3, 4, 2)[1]], writes_views=True
     ),
     "keys alone": Program(
-        lambda key, cache, slots: launch.scatter_kv_cache(key, None, cache, None, slots) or cache * 2,
+        lambda key, cache, slots: (launch.scatter_kv_cache(key, None, cache, None, slots), cache * 2)[1],
         lambda key, cache, slots: scatter_kv_cache(key, None, cache, None, slots) or cache * 2,
         lambda batch: (whole_numbers(batch, 2), whole_numbers(3, 4, 2), distinct(batch, 12)), differentiable=False,
     ),

@@ -64,7 +64,7 @@ def merge(size, window, shift):
 
 WITHOUT_OUT = {
     "window_partition": [lambda x, f=f: f(x[None, :5, :, None]) for f in partition((3, 4), (1, -2))],
-    "window_merge": [lambda x, f=f: f(x.unflatten(1, (2, 3))[..., None]) for f in merge((3, 8), (2, 3), 1)],
+    "window_merge": [lambda x, f=f: f(x.view(6, 2, 3, 1)) for f in merge((3, 8), (2, 3), 1)],
 }
 PROGRAMS = {
     "windows there and back": Program(

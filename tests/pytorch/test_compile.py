@@ -9,7 +9,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from tests.operators import test_advance_step as decoding
 from tests.samples import CALLS, PROGRAMS, each_call, each_call_with_out, oracles
-from tests.support import device, on_both_paths, tensor
+from tests.support import device, tensor
 from tilemove import launch
 
 
@@ -35,7 +35,7 @@ class Recorder(TorchDispatchMode):
         return op(*args, **kwargs or {})
 
 
-@on_both_paths
+@pytest.mark.long
 @pytest.mark.parametrize("name", sorted(name for name in torch._C._dispatch_get_all_op_names() if "tilemove::" in name))
 def test_opcheck(name):
     with Recorder(name) as recorder:

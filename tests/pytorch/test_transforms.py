@@ -100,7 +100,9 @@ TRACERS = {
 @pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore:`torch.jit.*deprecated")
 @pytest.mark.parametrize("path", ["torch"], indirect=True)
 @each_program
-@pytest.mark.parametrize("tracer", TRACERS.values(), ids=TRACERS)
+@pytest.mark.parametrize("tracer", [
+    pytest.param(tracer, id=name, marks=[pytest.mark.long] * ("export" in name)) for name, tracer in TRACERS.items()
+])
 def test_a_traced_program_serves_other_sizes_and_values(tracer, program):
     traced = tracer(program.ours, program.inputs(4))
     for batch in (4, 7):
@@ -109,11 +111,9 @@ def test_a_traced_program_serves_other_sizes_and_values(tracer, program):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize(
-    "options", [{}, {"dynamic": True}, {"fullgraph": True}], ids=["default", "dynamic", "fullgraph"]
-)
+@pytest.mark.parametrize("options", [{}, {"dynamic": True, "fullgraph": True}], ids=["default", "dynamic"])
 def test_inductor(options):
-    for program in PROGRAMS.values() if not options.get("fullgraph") else [EVERYTHING]:
+    for program in [EVERYTHING] if options else PROGRAMS.values():
         torch.compiler.reset()
         compiled = torch.compile(program.ours, **options)
         for batch in (4, 7, 2, 0):

@@ -72,7 +72,8 @@ def line_rows(
         rest, part = peel(tl.cast(line, tl.int32), TILE.value.most_parts, False)
         lane, stop = tl.arange(0, ROWS), tl.cast(places, tl.int64)
         if TILE.value.spans_groups:
-            per_tile, lane_group = ROWS // places, lane // places
+            per_tile, reciprocal = ROWS // places, ((1 << 30) - 1) // places + 1
+            lane_group = (lane.to(tl.int64) * reciprocal >> 30).to(tl.int32)  # `lane // places`, with no division
             group = rest.to(tl.int64) * per_tile + lane_group
             place = tl.where((lane_group < per_tile) & (group < groups), lane - lane_group * places, stop)
             group = tl.minimum(group, groups - 1)
