@@ -83,7 +83,7 @@ def _register(op: Any, ours: Callable[..., torch.Tensor | None]) -> None:
 def _takes(x: torch.Tensor) -> bool:
     plain = type(x) in (torch.Tensor, torch.nn.Parameter) and x.layout is torch.strided and not x.is_nested
     fits = plain and x.dtype in DTYPES and 0 < x.ndim <= HIGHEST_RANK and x.numel() > 0
-    return fits and x.device.type in ("cpu", default_device().type) and for_device(x.device) is not TORCH
+    return fits and x.device.type in ("cpu", "cuda", "npu") and for_device(x.device) is not TORCH
 
 
 def _roll(x: torch.Tensor, shifts: Sequence[int], dims: Sequence[int] = ()) -> torch.Tensor | None:

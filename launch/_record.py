@@ -43,17 +43,17 @@ def record(path: str | os.PathLike[str]) -> Iterator[None]:
         raise ValueError(f"cannot write to {file}: it must be a file in a folder that exists and is writable")
 
     def note(called: Any, args: Sequence[Any], keywords: Mapping[str, Any]) -> None:
-        if inspect.isfunction(called):
-            name, arguments = {"launcher": called.__name__}, _launcher_arguments(called, args, keywords)
-        else:
+        tensors = [leaf for leaf in tree_leaves((args, keywords)) if isinstance(leaf, torch.Tensor)]
+        if not inspect.isfunction(called):
             name = {"operator": called._opname}
             arguments = {parameter.name: arg for parameter, arg in zip(called._schema.arguments, args, strict=True)}
-        tensors = [leaf for leaf in tree_leaves(arguments) if isinstance(leaf, torch.Tensor)]
-        if "launcher" in name and not is_plain(*tensors):
+        elif is_plain(*tensors):
+            name, arguments = {"launcher": called.__name__}, _launcher_arguments(called, args, keywords)
+        else:
             return  # its operator was noted
         key = json.dumps([name, {k: _encoded(value) for k, value in arguments.items()}])
         if key not in calls:
-            readable = not for_device(tensors[0].device).capturing()
+            readable = not any(for_device(tensor.device).capturing() for tensor in tensors)
             encoded = {k: _encoded(value, readable and k in STEERING) for k, value in arguments.items()}
             calls[key] = name | {"arguments": encoded}
 

@@ -1,5 +1,6 @@
 """What the Ascend path must achieve: bulk, even and double-buffered moves, within the grid limit."""
 
+import dataclasses
 import json
 import statistics
 
@@ -138,3 +139,23 @@ def test_float64_sums_are_refused():
     for result in (launch.tpttr(x, symmetric=True), launch.feeds_repeat(x, torch.tensor([1, 0, 2]))):
         with pytest.raises(TypeError, match="Ascend has no float64 arithmetic"):
             result.sum().backward()
+
+
+@pytest.mark.parametrize(("slots", "copies"), [([*range(16, 32)], 1), ([10, 11, 100, 13], 3), ([14, 15, 16, 17], 2)])
+def test_consecutive_slots_of_a_block_move_as_one_copy(slots, copies):
+    key, cache = torch.randn(len(slots), 64), torch.zeros(8, 17, 64)[:, :16]
+    with backends.forced(dataclasses.replace(backends.for_device(None), cores=1)), emulator.recording() as runs:
+        launch.scatter_kv_cache(key, None, cache, None, torch.tensor(slots))
+    assert torch.equal(cache.flatten(0, 1)[slots], key) and sum(runs[0].traffic["y_ptr"].copies) == copies
+
+
+def test_one_long_segment_among_short_ones_uses_every_core():
+    offsets = torch.tensor([0, *[2] * 20, 8000, *[1] * 20]).cumsum(0)
+    rows, table = torch.zeros(8060, 64), torch.zeros(41, 500, dtype=torch.int32)
+    with emulator.recording() as runs:
+        launch.roll(rows, 1, 0, offsets=offsets)
+        launch.padded_to_jagged(torch.zeros(1, 1, 64).expand(41, 8000, 64), offsets)
+        launch.gather_kv_cache(torch.zeros(1, 16, 64), None, table, offsets)
+        launch.ragged_range(offsets)
+    assert len(runs) == 4 and all(len(run.core_bytes) == 40 for run in runs)
+    assert all(max(run.core_bytes) <= 1.3 * statistics.mean(run.core_bytes) for run in runs)
