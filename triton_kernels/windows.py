@@ -39,7 +39,8 @@ def window_partition(
     """Place i of window k is place `k * WINDOW + i + shift` of the padded image x, on each axis."""
     first_line, last_line = own_lines(tiles, places, TARGET)
     for line in range(first_line, last_line):
-        part, group, place, stop = line_rows(line, tiles, groups, places, TILE, TARGET)
+        # `places` is WINDOW0, and a constant is quicker to divide by.
+        part, group, place, stop = line_rows(line, tiles, groups, tl.full((), WINDOW0, tl.int64), TILE, TARGET)
         rest, within1 = peel(as_index(group, WIDE), WINDOW1, False)
         if size2 is not None:
             rest, within2 = peel(rest, WINDOW2, False)

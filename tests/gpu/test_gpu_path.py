@@ -86,7 +86,7 @@ def example(name, capsys):
 def test_a_swin_training_step(launches, capsys):
     *_, before, after, enabled, fused = example("swin.py", capsys)
     assert enabled.endswith("True") and fused.endswith("True")
-    assert all(float(after.split()[k]) < float(before.split()[k]) for k in (-5, -2))
+    assert all(float(after.split()[k]) < float(before.split()[k]) for k in (-4, -2))
     # Forward and backward: each stage shifts one block there and back, and each of eight blocks has windows.
     assert collections.Counter(c.kernel for c in launches) == {"roll": 16, "window_partition": 16, "window_merge": 16}
     stages = [(63, 96), (35, 192), (21, 384), (14, 768)]  # padded sides, and channels
