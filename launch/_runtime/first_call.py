@@ -3,8 +3,9 @@
 import json
 import math
 import os
+import subprocess
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -19,6 +20,7 @@ from tilemove.launch._runtime.spare_cache import with_usable_cache
 from tilemove.triton_kernels.common.tuning import MOST_TIMED, Config, suitable
 
 WORDS = {1: tl.int8, 2: tl.int16, 4: tl.int32, 8: tl.int64}
+RETRIES = 2
 
 # Triton's autotuner and its interpreter both keep the state of a run in shared objects.
 _lock = threading.RLock()
@@ -61,8 +63,20 @@ def run(
         if backend.interpret:
             backend.interpret(kernel, grid, args)
             return None
-        compiled = with_usable_cache(lambda: kernel[grid](**args))
+        compiled = _despite_crashes(lambda: with_usable_cache(lambda: kernel[grid](**args)))
     return Compiled(backend, compiled, grid, args, count_tiles) if settled else None
+
+
+def _despite_crashes(compile_and_run: Callable[[], Any]) -> Any:
+    """A pass of Triton-Ascend 3.2.0 reads freed memory, so its compiler now and then dies on code that it accepts."""
+    for _ in range(RETRIES):
+        try:
+            return compile_and_run()
+        except Exception as error:
+            cause = error.__context__
+            if not isinstance(cause, subprocess.CalledProcessError) or cause.returncode >= 0:
+                raise
+    return compile_and_run()
 
 
 def pointers(kernel: Any, tensors: Sequence[torch.Tensor | None], words: Sequence[int]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """What a host with CANN does differently from the emulator, as far as that can run without CANN."""
 
+import contextlib
 import subprocess
 import sys
 from pathlib import Path
@@ -89,3 +90,22 @@ def test_other_failures_of_the_timer_are_raised(failing_timer):
     failing_timer(RuntimeError("the device is lost"))
     with pytest.raises(RuntimeError, match="the device is lost"):
         decoding.step(decoding.fenced(decoding.values(70)), check=False)
+
+
+@pytest.mark.parametrize(("status", "failures", "attempts"), [(-11, 2, 3), (-11, 9, 3), (1, 9, 1)])
+def test_only_a_compiler_that_crashed_is_run_again(monkeypatch, tmp_path, status, failures, attempts):
+    run, started = subprocess.run, []
+
+    def unreliable(command, *args, **options):
+        if str(command[0]).endswith("triton-adapter-opt"):
+            started.append(command)
+            if len(started) <= failures:
+                raise subprocess.CalledProcessError(status, command, stderr=b"")
+        return run(command, *args, **options)
+
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(subprocess, "run", unreliable)
+    x = torch.randn(2, 900 + failures + status)  # a row of its own, so that no other test has compiled it
+    with pytest.raises(Exception, match="ConvertTritonIRToLinalgIR") if failures > 2 else contextlib.nullcontext():
+        assert torch.equal(launch.gather_rows(x, torch.tensor([1, 0])), x.flip(0))
+    assert len(started) == attempts

@@ -90,6 +90,7 @@ def test_layouts_as_input_and_as_out(tiling, layout):
 def test_rows_of_many_axes_and_rows_that_lie_between_each_other(tiling):
     check([1, -1, 0], (2, 2, 2, 2, 2, 3), layout="padded")
     check([1, 2, -1, 0], (40, 3), layout="transposed", out_layout="transposed")
+    check([1, 2, -1], (4, 2, 3, 6), layout=([28, 6, 0, 1], 0), out_layout=([90, 37, 12, 2], 0))
 
 
 @each_target(kernel)

@@ -110,7 +110,7 @@ def _axis_offset(
         index = offset(index, outer_stride, ALIGN)
     elif STRIDE != 1 and TARGET.value.box_masks_only:
         # Hide the constant: Triton-Ascend refuses a stride of 0, and for one of 2 reads a word past the last.
-        index = index * (tl.num_programs(1).to(tl.int64) * STRIDE)
+        index = index * (tl.num_programs(1).to(tl.int64) + (STRIDE - 1))
     else:
         index = index * STRIDE
     return index
