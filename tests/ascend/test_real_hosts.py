@@ -11,6 +11,7 @@ import triton
 
 from tests.ascend import emulator, hivm
 from tests.operators import test_advance_step as decoding
+from tilemove import launch
 from tilemove.launch._runtime import backends, winners
 
 PROFILED = """
