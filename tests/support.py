@@ -94,7 +94,7 @@ def on_tilings(configs):
 
 def each_tiling(module):
     """Under `triton`, the configs that are no target's default are long tests."""
-    defaults = [*{config.target: config for config in reversed(module.CONFIGS)}.values(), *UNFORCED, TORCH_FORM]
+    defaults = [*{config.target: config for config in reversed(module.CONFIGS)}.values(), UNFORCED[1], TORCH_FORM]
     return on_tilings([
         config if ASCEND_TRITON or any(config is other for other in defaults) else pytest.param(config, marks=LONG)
         for config in [*paths(module), TORCH_FORM]

@@ -63,6 +63,7 @@ def test_a_relaunch_takes_new_tensors(launches, ours, oracle):
     lambda: torch._neg_view(torch.zeros(6, 6, dtype=torch.bfloat16)),
     lambda: torch.empty_strided((6, 6), (2**29 + 1, 1), dtype=torch.half),
 ], ids=["conjugate", "negative", "wide"])
+@pytest.mark.long
 def test_the_gradients_of_rare_paths(launches, ours, oracle, view):
     x = view().requires_grad_()
     result = ours(x)

@@ -248,6 +248,7 @@ def test_a_decode_steps_calls_neither_wait_nor_allocate_and_replay_with_new_valu
 
 
 @pytest.mark.parametrize("workload", BATCHED.values(), ids=BATCHED)
+@pytest.mark.long
 def test_batch_sizes_1_to_300_need_few_variants_and_tuning_runs(gpu, workload):
     gpu.executing, variants = False, set()
     for batch in range(1, 301):
@@ -274,6 +275,7 @@ def crops(dtype, *batch, shortest=8):
     lambda: masks(torch.bool), lambda: masks(torch.float32), lambda: crops(torch.uint8, 3),
     lambda: crops(torch.float32, 3), lambda: crops(torch.half, 32, 3, shortest=64),
 ], ids=["bool masks", "float masks", "an image", "a float image", "a batch"])
+@pytest.mark.long
 def test_300_boxes_need_few_variants(gpu, monkeypatch, calls):
     monkeypatch.setenv("TILEMOVE_AUTOTUNE", "0")
     gpu.executing, variants = False, set()

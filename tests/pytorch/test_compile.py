@@ -69,6 +69,7 @@ def reference(x, counts):
 @pytest.mark.parametrize(
     ("path", "backend"), [("kernels", "aot_eager"), ("kernels", "inductor"), ("torch", "aot_eager")], indirect=["path"]
 )
+@pytest.mark.long
 def test_one_graph_serves_every_batch_size(backend):
     counter = CompileCounterWithBackend(backend)
     compiled = torch.compile(model, backend=counter, fullgraph=True, dynamic=True)

@@ -101,7 +101,8 @@ TRACERS = {
 @pytest.mark.parametrize("path", ["torch"], indirect=True)
 @each_program
 @pytest.mark.parametrize("tracer", [
-    pytest.param(tracer, id=name, marks=[pytest.mark.long] * ("export" in name)) for name, tracer in TRACERS.items()
+    pytest.param(tracer, id=name, marks=[pytest.mark.long] * ("export" in name or name == "compile"))
+    for name, tracer in TRACERS.items()
 ])
 def test_a_traced_program_serves_other_sizes_and_values(tracer, program):
     traced = tracer(program.ours, program.inputs(4))
@@ -176,6 +177,7 @@ def test_jacobians_of_jacobians_and_a_batch_of_none(ours, oracle):
 
 
 @pytest.mark.parametrize("transform", ["grad", "jvp", "vmap"])
+@pytest.mark.long
 def test_transforms_under_compile(transform):
     def everything(side):
         return lambda x: [TRANSFORMS[transform](lambda x, f=pair[side]: f(x * x))(x) for pair in CALLS.values()]
