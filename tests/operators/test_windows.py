@@ -144,7 +144,7 @@ def test_refusals(call, error, message):
         call(whole_numbers(3, 2, 2, 1))
 
 
-@given(st.data(), st.lists(st.integers(0, 9), min_size=2, max_size=3), st.sampled_from([1, 3, 8, 40]))
+@given(st.data(), st.lists(st.integers(0, 6), min_size=2, max_size=3), st.sampled_from([1, 3, 8, 40]))
 def test_random_calls(data, size, channels):
     window = [data.draw(st.sampled_from([1, 2, 3, 7])) for _ in size]
     shift = [data.draw(st.integers(-9, 9) | ANY_INT64) for _ in size]

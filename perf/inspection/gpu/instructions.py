@@ -103,6 +103,7 @@ for _bits in (16, 32, 64):
     for _kind in (f"s{_bits}", f"u{_bits}", f"b{_bits}"):
         computes(rf"shr\.{_kind}", lambda a, n: a >> _count(a, n), _kind, "u32")
         computes(rf"bfe\.{_kind}", _extract, _kind, "u32", "u32")
+computes(r"add\.[su]16x2", lambda a, b: (a + b) & 0xFFFF | (a >> 16) + (b >> 16) << 16, "b32", "b32")
 computes(rf"mul\.lo\.{INT}", np.multiply)
 computes(rf"mad\.lo\.{INT}", lambda a, b, c: a * b + c)
 computes(rf"mul\.hi\.{INT}", lambda a, b: (_widened(a) * _widened(b) >> 8 * a.itemsize).astype(a.dtype))
