@@ -31,6 +31,8 @@ STEERING = ("index", "slot_mapping", "offsets", "cu_seq_lens", "query_start_loc"
 def record(path: str | os.PathLike[str]) -> Iterator[None]:
     """Write each distinct call that any thread makes in this block to `path`, for `tilemove tune --replay`.
 
+    Ranks may record to one path: what others write to it while this block is open is kept.
+
     >>> import json, pathlib, tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     with record(path := pathlib.Path(folder, "calls.json")):
@@ -39,7 +41,8 @@ def record(path: str | os.PathLike[str]) -> Iterator[None]:
     1
     """
     file, calls = Path(path).absolute(), {}
-    if file.is_dir() or not os.access(file.parent, os.W_OK):  # say so now, and not after the run
+    writable = os.access(file if stored.is_stream(file) else file.resolve().parent, os.W_OK)
+    if file.is_dir() or not writable:  # say so now, and not after the run
         raise ValueError(f"cannot write to {file}: it must be a file in a folder that exists and is writable")
 
     def note(called: Any, args: Sequence[Any], keywords: Mapping[str, Any]) -> None:
@@ -57,12 +60,30 @@ def record(path: str | os.PathLike[str]) -> Iterator[None]:
             encoded = {k: _encoded(value, readable and k in STEERING) for k, value in arguments.items()}
             calls[key] = name | {"arguments": encoded}
 
+    earlier = _identity(file)
     LISTENERS.append(note)
     try:
         yield
     finally:
         LISTENERS.remove(note)
-        stored.save(FORMAT.new(calls=list(calls.values())), file, indent=None)
+        _save(list(calls.values()), file, earlier)
+
+
+def _identity(file: Path) -> tuple[int, int] | None:
+    status = file.stat() if file.is_file() else None
+    return status and (status.st_ino, status.st_mtime_ns)
+
+
+def _save(calls: list[Any], file: Path, earlier: tuple[int, int] | None) -> None:
+    """Replace the `earlier` file, but add to one that another rank has written since."""
+    from filelock import FileLock
+
+    with contextlib.nullcontext() if stored.is_stream(file) else FileLock(f"{file.resolve()}.lock"):
+        if _identity(file) not in (earlier, None):
+            with contextlib.suppress(ValueError):  # it is no recording
+                calls = FORMAT.load(file, lambda content: [*content["calls"]])["calls"] + calls
+        distinct = {json.dumps(call): call for call in calls}
+        stored.save(FORMAT.new(calls=list(distinct.values())), file, indent=None)
 
 
 def _launcher_arguments(launcher: Any, args: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:

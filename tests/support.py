@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import pytest
 import torch
+import triton
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from tilemove.launch._runtime import backends, installation
@@ -46,6 +47,13 @@ class TargetMissed(AssertionError):
 def missed(reason):
     """The mark of a case that is known to miss its target for `reason`, if there is one."""
     return pytest.mark.xfail(bool(reason), reason=reason or "", raises=TargetMissed, strict=True)
+
+
+def set_compile_hook(hook):
+    if hasattr(triton, "knobs"):
+        triton.knobs.runtime.jit_post_compile_hook = hook
+    else:
+        triton.JITFunction.compiled_hook = hook
 
 
 def device():

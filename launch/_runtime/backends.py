@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import re
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ from tilemove.triton_kernels.common.targets import ASCEND, GPU, INTERPRETER, Tar
 PLANS_KEPT = 1024
 # The storage formats in which an NPU tensor's strides describe its memory: NCHW, NHWC, ND and NCDHW.
 PLAIN_NPU_FORMATS = (0, 1, 2, 30)
+# The names of the chips in an Atlas A2 and A3. A bare "Ascend910B" is of the generation before.
+ASCEND_CHIPS = r"Ascend910(B\d|_93)"
 
 Planner = TypeVar("Planner", bound=Callable[..., Any])
 _planners: list[Any] = []
@@ -107,9 +110,14 @@ def _ascend(index: int) -> Backend:
             + installation.ascend_remedy()
         )
     api = torch.get_device_module("npu")
+    if not re.match(ASCEND_CHIPS, name := api.get_device_name(index)):
+        warnings.warn(
+            f"tilemove's kernels and configs are made for the Atlas A2 and A3 (Ascend 910B and 910_93), not {name}: "
+            "they may be slow there, or may not compile. `tilemove report` checks them", stacklevel=2,
+        )
     with api.device(index):
         cores = triton.runtime.driver.active.utils.get_device_properties(index)["num_vectorcore"]
-    return Backend(api.get_device_name(index), ASCEND, cores, api, index, admit=_refuse_private_format)
+    return Backend(name, ASCEND, cores, api, index, admit=_refuse_private_format)
 
 
 def _refuse_private_format(tensor: torch.Tensor) -> None:

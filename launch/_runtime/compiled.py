@@ -33,6 +33,7 @@ class Compiled:
         passed = [parameter.name for parameter in parameters if TAKES_CONSTEXPRS or not parameter.is_constexpr]
         self.places = {name: place for place, name in enumerate(passed)}
         self.scalars = [args[name] for name in passed]
+        kernel[(*grid, 1, 1)]  # loads the binary and builds its launcher, which can fail as compiling can
 
     def relaunch(self, changes: dict[str, int] | None) -> Callable[..., None]:
         """A function of the tensors. `changes` are integers that select no other variant."""

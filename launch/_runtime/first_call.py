@@ -1,7 +1,7 @@
 """A launch's first call: choose a config, by tuning if need be, and have Triton compile the kernel."""
 
+import functools
 import json
-import math
 import os
 import subprocess
 import threading
@@ -11,12 +11,14 @@ from typing import Any
 import torch
 import triton
 import triton.language as tl
+from triton.errors import TritonError
 from triton.runtime.autotuner import Autotuner
 
 from tilemove.launch._runtime import winners
 from tilemove.launch._runtime.backends import Backend
 from tilemove.launch._runtime.compiled import Compiled, grid_of
 from tilemove.launch._runtime.spare_cache import with_usable_cache
+from tilemove.launch._runtime.tuning import tune_and_run
 from tilemove.triton_kernels.common.tuning import MOST_TIMED, Config, suitable
 
 WORDS = {1: tl.int8, 2: tl.int16, 4: tl.int32, 8: tl.int64}
@@ -27,13 +29,6 @@ _lock = threading.RLock()
 os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock._at_fork_reinit)  # type: ignore[attr-defined]
 
 
-class Pointer(triton.TensorWrapper):
-    """What `triton.reinterpret` returns, plus `size`: under the NPU profiler, Ascend's launcher crashes without it."""
-
-    def size(self) -> torch.Size:
-        return self.shape
-
-
 def run(
     backend: Backend, kernel: Any, tensors: Sequence[torch.Tensor | None], words: Sequence[int],
     args: dict[str, Any], serial: bool,
@@ -42,46 +37,74 @@ def run(
     args = pointers(kernel, tensors, words) | args
     if backend.target.has_warps:
         args["enable_fp_fusion"] = False  # nothing here could fuse, and Triton 3.9 warns unless it is told
-    settled, count_tiles = True, None
+
+    def bound(config: Config | None) -> tuple[Any, tuple[int], dict[str, Any]]:
+        function, all_args = configured(kernel, config, args) if config else (kernel, args)
+        return function, (1,) if serial else grid_of(backend, all_args), all_args
+
+    @functools.cache
+    def compiled(config: Config | None) -> Compiled:
+        function, grid, all_args = bound(config)
+        count_tiles = kernel.fn.values.get("tiles") if config else None
+
+        def compile_and_load() -> Compiled:
+            variant = function.run(grid=grid, warmup=True, **all_args)
+            variant = variant.result() if hasattr(variant, "result") else variant  # under `triton.AsyncCompileMode`
+            return Compiled(backend, variant, grid, all_args, count_tiles)
+
+        return _despite_crashes(lambda: with_usable_cache(compile_and_load))
+
+    def relaunch(config: Config | None) -> Callable[[], None]:
+        return functools.partial(compiled(config).relaunch(None), *tensors)
+
     with _lock, backend.entered():
+        config, settled = None, True
         if isinstance(kernel, Autotuner):
             configs = suitable(kernel.configs, args)
-            label = backend.prefers
+            config = _labelled(configs, backend.prefers) or configs[0]
             if args["size_bucket"] and len(configs) > 1 and backend.may_tune():
                 key = _tuning_key(backend, kernel, args, configs)
-                label = winners.recall(key)
-                if not any(config.label == label for config in configs) and not winners.forbid_tuning():
-                    if backend.capturing():
-                        settled = False  # a later call, outside the capture, may tune
-                    elif _tuned_and_ran(backend, kernel, args, key):
-                        return None
-            config = next((config for config in configs if config.label == label), configs[0])
-            count_tiles = kernel.fn.values.get("tiles")
-            kernel, args = configured(kernel, config, args)
-
-        grid = (1,) if serial else grid_of(backend, args)
+                if stored := _labelled(configs, winners.recall(key)):
+                    config = stored if _compiles(stored, compiled) else configs[0]
+                elif not winners.forbid_tuning():
+                    settled = not backend.capturing()  # a later call, outside the capture, may tune
+                    if settled and (winner := _tuned_and_ran(kernel, configs, relaunch, args, key)):
+                        return compiled(winner)
         if backend.interpret:
-            backend.interpret(kernel, grid, args)
+            backend.interpret(*bound(config))
             return None
-        compiled = _despite_crashes(lambda: with_usable_cache(lambda: kernel[grid](**args)))
-    return Compiled(backend, compiled, grid, args, count_tiles) if settled else None
+        relaunch(config)()
+        return compiled(config) if settled else None
 
 
-def _despite_crashes(compile_and_run: Callable[[], Any]) -> Any:
+def _labelled(configs: Sequence[Config], label: str | None) -> Config | None:
+    return next((config for config in configs if config.label == label), None)
+
+
+def _compiles(config: Config, compiled: Callable[[Config], Compiled]) -> bool:
+    """A stored winner serves a whole kind of call, and may not fit the chip for each of them."""
+    try:
+        compiled(config)
+    except TritonError:
+        return False
+    return True
+
+
+def _despite_crashes(compile_and_load: Callable[[], Any]) -> Any:
     """A pass of Triton-Ascend 3.2.0 reads freed memory, so its compiler now and then dies on code that it accepts."""
     for _ in range(RETRIES):
         try:
-            return compile_and_run()
+            return compile_and_load()
         except Exception as error:
             cause = error.__context__
             if not isinstance(cause, subprocess.CalledProcessError) or cause.returncode >= 0:
                 raise
-    return compile_and_run()
+    return compile_and_load()
 
 
 def pointers(kernel: Any, tensors: Sequence[torch.Tensor | None], words: Sequence[int]) -> dict[str, Any]:
     return {
-        name: None if tensor is None else Pointer(tensor, WORDS[word])
+        name: None if tensor is None else triton.reinterpret(tensor, WORDS[word])
         for name, tensor, word in zip(kernel.arg_names, tensors, words, strict=False)
     }
 
@@ -97,24 +120,26 @@ def configured(tuner: Any, config: Config, args: dict[str, Any]) -> tuple[Any, d
 def _tuning_key(backend: Backend, tuner: Any, args: dict[str, Any], configs: list[Config]) -> str:
     """The tuner's own key, and what else a stored result depends on."""
     kernel = tuner.fn.fn
-    types = [value.dtype for value in args.values() if isinstance(value, Pointer)]
+    types = [value.dtype for value in args.values() if isinstance(value, triton.TensorWrapper)]
     return json.dumps([
         backend.name, kernel.__name__, kernel.cache_key, triton.__version__,
         *map(str, [*(args[name] for name in tuner.keys), *types]), [config.label for config in configs[:MOST_TIMED]],
     ])
 
 
-def _tuned_and_ran(backend: Backend, tuner: Any, args: dict[str, Any], key: str) -> bool:
-    """False if the device is too full for the buffer with which Triton's timer flushes the cache."""
-    tuner.cache.clear()  # its entries do not name their device
+def _tuned_and_ran(
+    tuner: Any, configs: Sequence[Config], relaunch: Callable[[Config], Callable[[], None]], args: dict[str, Any],
+    key: str,
+) -> Config | None:
+    """The winner, or None if the device is too full for the buffer with which Triton's timer flushes the cache."""
+    state = [args[name].base for name in tuner.restore_value]
     try:
         with torch.inference_mode():  # state made in that mode can be restored only in it
-            with_usable_cache(lambda: tuner[lambda args: grid_of(backend, args)](**args))
+            winner, rivals = tune_and_run(tuner.fn, configs[:MOST_TIMED], relaunch, state)
     except RuntimeError as error:
         # Older releases of torch_npu raise a plain RuntimeError.
         if isinstance(error, torch.OutOfMemoryError) or "NPU out of memory" in str(error):
-            return False
+            return None
         raise
-    medians = {config.label: 1e3 * times[0] for config, times in tuner.configs_timings.items()}
-    winners.remember(key, tuner.best_config.label, {k: us if math.isfinite(us) else None for k, us in medians.items()})
-    return True
+    winners.remember(key, winner.label, rivals)
+    return winner

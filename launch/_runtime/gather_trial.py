@@ -12,20 +12,33 @@ from tilemove.launch._runtime.backends import Backend
 from tilemove.launch._runtime.launch import Launch
 
 BLOCK = 2048
+# Trials that the compiler refused. Only a new process asks it again.
+_refused: set[str] = set()
 
 
 def can_pick(backend: Backend, device: torch.device, size_bucket: int) -> bool:
     """The stored verdict. With none, the trial runs if a call of this size may tune, and otherwise the answer is no."""
     if backend.picks is not None or not backend.target.gathers_floats:
         return backend.picks is not False
+    from triton.errors import TritonError
+
     from tilemove.launch._runtime import winners
 
     key = json.dumps(["gather", backend.name, *_compilers()])
     verdict = winners.recall(key)
-    if verdict is None and size_bucket and backend.may_tune() and not backend.capturing():
-        verdict = "exact" if _keeps_every_bit(backend, device) else "inexact"
+    if verdict is None and size_bucket and backend.may_tune() and not backend.capturing() and key not in _refused:
+        try:
+            verdict = winners.EXACT if _keeps_every_bit(backend, device) else winners.INEXACT
+        except Exception as error:  # a missing tool or a full device says nothing of the gather, so nothing is stored
+            warnings.warn(
+                f"could not try the gather of {backend.name}, so some calls are slower: "
+                f"{type(error).__name__}: {str(error).strip()[:200]}", stacklevel=2,
+            )
+            if isinstance(error, TritonError):
+                _refused.add(key)
+            return False
         winners.remember(key, verdict)
-    return verdict == "exact"
+    return verdict == winners.EXACT
 
 
 @functools.cache
@@ -44,11 +57,7 @@ def _keeps_every_bit(backend: Backend, device: torch.device) -> bool:
     for words in (halves.to(torch.int8), halves.to(torch.int16), halves << 16 | (halves * 40503 + 1) & 0xFFFF):
         x, args = words.to(device), {"BLOCK": BLOCK, "tiles": len(words) // BLOCK}
         y = torch.empty_like(x)
-        try:
-            Launch(backend, reverse_by_picking, [words.itemsize] * 2, args).caller()(x, y)
-        except Exception as error:  # each release of the compiler has its own kinds of error
-            warnings.warn(f"{backend.name} cannot gather ({type(error).__name__}): some calls are slower", stacklevel=2)
-            return False
+        Launch(backend, reverse_by_picking, [words.itemsize] * 2, args).caller()(x, y)
         if not torch.equal(y.cpu().view(-1, BLOCK), words.view(-1, BLOCK).flip(1)):
             return False
     return True

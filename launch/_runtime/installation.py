@@ -59,8 +59,9 @@ def ascend_remedy() -> str:
     """Always names a version: a bare `pip install triton-ascend` can take one that does not go with the host's CANN."""
     return (
         "On an Ascend host, run `pip uninstall -y triton triton-ascend && pip install "
-        f"triton-ascend=={version('triton-ascend') or 'VERSION'}`. CANN 8.5 takes 3.2.0, CANN 9.0 takes 3.2.1 and "
-        "CANN 9.1 takes 3.2.2; the last two need the --extra-index-url in Triton-Ascend's installation guide."
+        f"triton-ascend=={version('triton-ascend') or 'VERSION'}`. CANN 8.5 takes 3.2.0, CANN 9.0 takes 3.2.1, "
+        "CANN 9.1 takes 3.2.2, and CANN 9.2 the 3.6.0 build that vllm-ascend pins. For all but the first, take "
+        "the package index from Triton-Ascend's or vllm-ascend's installation guide."
     )
 
 

@@ -13,9 +13,9 @@ from typing import Any
 CACHE_USERS = ("triton.runtime.cache", "triton.compiler.compiler")
 
 
-def with_usable_cache(compile_and_run: Callable[[], Any]) -> Any:
+def with_usable_cache(compile_and_load: Callable[[], Any]) -> Any:
     try:
-        return compile_and_run()
+        return compile_and_load()
     except (OSError, json.JSONDecodeError, UnicodeDecodeError) as error:
         modules = [frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__)]
         if next((name for name in reversed(modules) if name.startswith("triton.")), None) not in CACHE_USERS:
@@ -23,7 +23,7 @@ def with_usable_cache(compile_and_run: Callable[[], Any]) -> Any:
         cause = type(error).__name__
     users, os.environ["TRITON_CACHE_DIR"] = os.environ.get("TRITON_CACHE_DIR"), _spare_folder(cause).name
     try:
-        return compile_and_run()
+        return compile_and_load()
     finally:
         del os.environ["TRITON_CACHE_DIR"]
         if users is not None:

@@ -1,6 +1,7 @@
 """The JSON files that users keep. Each names its format and version, and is replaced whole or not at all."""
 
 import json
+import uuid
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -34,11 +35,24 @@ class Format(NamedTuple):
 
 
 def save(content: dict[str, Any], path: Path, indent: int | None = 1) -> None:
+    write(path, (json.dumps(content, indent=indent, default=repr) + "\n").encode())
+
+
+def write(path: Path, data: bytes) -> None:
+    """Through a link, and into a pipe or a device as it is."""
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder; name a file")
-    partial = path.with_name(path.name + ".part")
+    if is_stream(path):
+        path.write_bytes(data)
+        return
+    file = path.resolve()
+    partial = file.with_name(f"{file.name}.{uuid.uuid4().hex}.part")  # other ranks may be writing too
     try:
-        partial.write_text(json.dumps(content, indent=indent, default=repr) + "\n")
-        partial.replace(path)
+        partial.write_bytes(data)
+        partial.replace(file)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def is_stream(path: Path) -> bool:
+    return path.exists() and not path.is_file() and not path.is_dir()

@@ -9,11 +9,14 @@ from typing import Any
 
 from triton.runtime.cache import get_cache_manager
 
-# Version 1 has no "rivals".
-FORMAT_VERSION = 2
+# Version 1 has no "rivals". In version 2 their times include the host's, and the gather's trial is "inexact" also
+# where it could not run.
+FORMAT_VERSION = 3
 FILE_NAME = "tilemove-winner.json"
 # An entry under this key says that the results were imported.
 IMPORTED = json.dumps(["imported"])
+# The verdicts of the gather's trial.
+EXACT, INEXACT = "exact", "inexact"
 
 _known: dict[str, str] = {}
 
@@ -23,8 +26,13 @@ def recall(key: str) -> str | None:
     if key not in _known:
         with contextlib.suppress(OSError, TypeError):  # there is no file, or no folder for it
             if entry := read(Path(get_cache_manager(_digest(key)).get_file(FILE_NAME))):
-                _known[key] = entry["tiling"]
+                _learn(entry)
     return _known.get(key)
+
+
+def _learn(entry: dict[str, Any]) -> None:
+    if entry["version"] > 2 or entry["tiling"] != INEXACT:
+        _known[entry["key"]] = entry["tiling"]
 
 
 def read(path: Path) -> dict[str, Any] | None:
@@ -35,7 +43,7 @@ def read(path: Path) -> dict[str, Any] | None:
 
 
 def validated(entry: dict[str, Any]) -> dict[str, Any]:
-    if entry["version"] not in (1, FORMAT_VERSION) or not isinstance(entry["tiling"], str):
+    if entry["version"] not in range(1, FORMAT_VERSION + 1) or not isinstance(entry["tiling"], str):
         raise ValueError(f"an entry of version {entry['version']!r} names the config {entry['tiling']!r}")
     if not isinstance(entry["key"], str) or not isinstance(entry.get("rivals", {}), dict):
         raise ValueError(f"an entry has the key {entry['key']!r} and the rivals {entry.get('rivals')!r}")
@@ -52,7 +60,7 @@ def remember(key: str, label: str, rivals: dict[str, float | None] | None = None
 def store(entry: dict[str, Any]) -> None:
     """Triton renames a finished file into place, so ranks may race here."""
     get_cache_manager(_digest(entry["key"])).put(json.dumps(entry), FILE_NAME, binary=False)
-    _known[entry["key"]] = entry["tiling"]
+    _learn(entry)
 
 
 def forbid_tuning() -> bool:

@@ -15,6 +15,11 @@ from tilemove.triton_kernels.segment_sum import join_segments, segment_sum
 VERSIONS = ("1.0.0", "1.1.0", "1.2.0")  # the compilers of CANN 8.5, 9.0 and 9.1
 SWITCHES = ("auto-multi-buffer", "auto-bind-sub-block", "hfusion-compile", "hivm-compile", "triton-kernel-compile")
 INNERMOST_LOOP = r"^( *)(?:%\S+ = )?scf\.for (%\w+) = .*\n((?:\1 (?!.*scf\.for).*\n)*)\1}"
+# In the Linalg. Only a truth value is widened with zeros.
+CHANGED = {
+    r"arith\.extui %\S+ : tensor<[\dx]+xi(?!1>)": "an unsigned vector is widened with its sign",
+    r"arith\.(div|rem)[su]i .* : tensor<[\dx]+xi(8|16|32)>": "a vector of 32 bits or fewer is divided in float32",
+}
 # These add up a whole tile, so they need its padding to be zero.
 SUMMING = (block_sums, segment_sum, join_segments)
 # The last step is CANN's hivmc, which makes the binary. This stand-in keeps its input.
@@ -80,8 +85,15 @@ def element_loops(hivm):
     return [body for _, index, body in loops if re.search(rf"memref\.(load|store) .*\[.*{index}\b.*\].*<ub>", body)]
 
 
+def changed_by_the_compilers(linalg):
+    """The operations that the emulator runs as written, and CANN's compilers do not."""
+    return [effect for pattern, effect in CHANGED.items() if re.search(pattern, linalg)]
+
+
 def check(run):
     """What must hold for every kernel that any test launches."""
+    changes = changed_by_the_compilers(run.launched.compiled.asm["ttadapter"])
+    assert not changes, (run.launched.name, changes)
     for version in VERSIONS:
         hivm, where = of(run, version), (run.launched.name, version)
         assert not divides_in_floating_point(hivm), where

@@ -1,13 +1,15 @@
 """The forms that gather wait for a trial on the device."""
 
 import dataclasses
+import json
 
 import pytest
 import torch
+from triton.errors import TritonError
 
 from tests.ascend import emulator
 from tilemove import launch
-from tilemove.launch._runtime import backends, first_call, winners
+from tilemove.launch._runtime import backends, first_call, gather_trial, winners
 
 TRIAL = ["reverse_by_picking"] * 3
 
@@ -50,14 +52,28 @@ def test_a_device_that_quiets_nans_keeps_the_plain_forms(monkeypatch):
     assert set(mirror(1024)) == {TRIAL[0], "strided_slice"} and set(mirror(1025)) == {"strided_slice"}
 
 
-def test_so_does_one_whose_compiler_refuses_the_gather(monkeypatch):
+@pytest.mark.parametrize(("error", "asked_again"), [(FileNotFoundError("g++"), True), (TritonError("no"), False)])
+def test_a_trial_that_cannot_run_warns_and_stores_no_verdict(monkeypatch, error, asked_again):
     run = first_call.run
 
-    def refuse(backend, kernel, *rest):
+    def fail(backend, kernel, *rest):
         if getattr(kernel, "__name__", "") == TRIAL[0]:
-            raise RuntimeError("unsupported operation")
+            raise error
         return run(backend, kernel, *rest)
 
-    monkeypatch.setattr(first_call, "run", refuse)
-    with pytest.warns(UserWarning, match="cannot gather"):
+    with monkeypatch.context() as scope, pytest.warns(UserWarning, match="could not try the gather"):
+        scope.setattr(first_call, "run", fail)
         assert set(mirror(1024)) == {"strided_slice"}
+    if not asked_again:
+        assert set(mirror(1025)) == {"strided_slice"}
+        gather_trial._refused.clear()  # as in a new process
+    assert mirror(1026) == [*TRIAL, "picked_copy"]
+
+
+def test_an_earlier_releases_inexact_may_be_a_trial_that_never_ran():
+    mirror(1024)
+    (file,) = winners.files()
+    for version, launches in ((2, [*TRIAL, "picked_copy"]), (3, ["strided_slice"])):
+        file.write_text(json.dumps(winners.read(file) | {"version": version, "tiling": "inexact"}))
+        winners._known.clear()
+        assert list(dict.fromkeys(mirror(1024 + version))) == list(dict.fromkeys(launches))

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 import triton
+import triton.language as tl
 
 from tests.ascend import emulator, hivm
 from tests.operators import test_advance_step as decoding
@@ -15,32 +16,21 @@ from tilemove import launch
 from tilemove.launch._runtime import backends, winners
 
 PROFILED = """
-import torch, triton
+import torch
 from tests.ascend import profiler
 from tilemove import launch
-from tilemove.launch._runtime import first_call
 profiler.install()
-{change}
 x = torch.arange(35.0).view(5, 7)
-for _ in range(2):  # through Triton, then the direct relaunch
+for _ in range(2):
     assert torch.equal(launch.slice_v3(x, (1, 2), (3, 4)), x[1:4, 2:6])
 """
 
 
-def profiled(change=""):
-    command = [sys.executable, "-c", PROFILED.format(change=change)]
-    return subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, timeout=300)
-
-
 def test_the_profiler_gets_the_shapes_of_a_first_call_and_of_a_relaunch():
-    done = profiled()
+    """Its launcher asks each pointer for `size()`, and crashes on what `triton.reinterpret` gives."""
+    command = [sys.executable, "-c", PROFILED]
+    done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, timeout=300)
     assert (done.returncode, done.stdout.splitlines()) == (0, ["profiled: 5x7 3x4"] * 2), done.stderr
-
-
-def test_tritons_own_pointer_wrapper_fails_under_the_profiler():
-    """The launcher goes on with a null result, so it is killed by a signal or, with luck, only loses the shapes."""
-    done = profiled("first_call.Pointer = triton.reinterpret")
-    assert done.returncode < 0 or done.stdout.splitlines()[0] == "profiled:"
 
 
 @pytest.mark.parametrize(("drafts", "options", "stepped"), [
@@ -110,3 +100,17 @@ def test_only_a_compiler_that_crashed_is_run_again(monkeypatch, tmp_path, status
     with pytest.raises(Exception, match="ConvertTritonIRToLinalgIR") if failures > 2 else contextlib.nullcontext():
         assert torch.equal(launch.gather_rows(x, torch.tensor([1, 0])), x.flip(0))
     assert len(started) == attempts
+
+
+@triton.jit
+def widened(x, y, UNSIGNED: tl.constexpr):
+    low = tl.load(x + tl.arange(0, 16))
+    if UNSIGNED:
+        low = low.to(tl.uint32, bitcast=True)
+    tl.store(y + tl.arange(0, 16), low.to(tl.int64) + (low > 3).to(tl.int64))
+
+
+@pytest.mark.parametrize("unsigned", [True, False])
+def test_an_operation_that_the_compilers_change_fails_any_test(unsigned):
+    with pytest.raises(AssertionError, match="widened with its sign") if unsigned else contextlib.nullcontext():
+        widened[(1,)](torch.zeros(16, dtype=torch.int32), torch.zeros(16, dtype=torch.int64), unsigned)

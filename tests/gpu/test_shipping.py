@@ -1,6 +1,8 @@
 """Tuning on one machine for many: `tilemove winners`, and `launch.record` with `tilemove tune --replay`."""
 
 import json
+import multiprocessing
+import os
 import threading
 from pathlib import Path
 
@@ -48,11 +50,11 @@ def test_list_export_import_and_clear(gpu, capsys, tmp_path_factory, monkeypatch
 
 
 def test_stored_results_of_each_format_are_listed_and_read(gpu, capsys):
-    entries = [json.loads((FORMATS / f"winner-v{version}.json").read_text()) for version in (1, 2)]
+    entries = [json.loads((FORMATS / f"winner-v{version}.json").read_text()) for version in (1, 2, 3)]
     for entry in entries:
         winners.store(entry)
-    winners._known.clear()
-    assert [winners.recall(entry["key"]) for entry in entries] == [entry["tiling"] for entry in entries]
+        winners._known.clear()
+        assert winners.recall(entry["key"]) == entry["tiling"]
     code, shown = run(capsys, "winners")
     (old,) = (line for line in shown.splitlines() if "strided_copy" in line)
     assert code == 0 and "medium" in old and "not kept" in old and "stale" in old and "gpu-4096B-4w" in shown
@@ -158,3 +160,42 @@ def test_a_recording_outlives_an_error_and_a_bad_path_is_refused_at_once(tmp_pat
     assert len(replay.load(tmp_path / "calls.json")) == 1
     with pytest.raises(ValueError, match="cannot write to"), launch.record(tmp_path / "absent" / "calls.json"):
         pytest.fail("the block ran")
+
+
+def test_ranks_that_record_to_one_path_keep_each_others_calls_and_replace_an_earlier_runs(tmp_path):
+    file, context = tmp_path / "calls.json", multiprocessing.get_context("fork")
+    together = context.Barrier(4)
+
+    def rank(length):
+        with launch.record(file):
+            launch.roll(torch.zeros(length), 1)
+            launch.roll(torch.zeros(9), 1)
+            together.wait(60)
+
+    with backends.forced(backends.TORCH):
+        with launch.record(file):
+            launch.roll(torch.zeros(77), 1)
+        ranks = [context.Process(target=rank, args=(length,)) for length in (1, 2, 3, 4)]
+        for process in ranks:
+            process.start()
+        for process in ranks:
+            process.join()
+        assert [process.exitcode for process in ranks] == [0] * 4
+        assert sorted(len(replay.bound(call, torch.device("cpu"))()) for call in replay.load(file)) == [1, 2, 3, 4, 9]
+
+
+def record_nothing(capsys, path):
+    with launch.record(path):
+        pass
+
+
+@pytest.mark.parametrize("write", [lambda capsys, path: run(capsys, "winners", "--export", path), record_nothing])
+def test_a_link_and_a_pipe_are_written_through(gpu, capsys, tmp_path_factory, write):
+    folder = tmp_path_factory.mktemp("out")
+    (folder / "link").symlink_to("file")
+    os.mkfifo(folder / "pipe")
+    with open(os.open(folder / "pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        for name in ("link", "pipe"):
+            write(capsys, folder / name)
+        assert json.loads(reader.read()) == json.loads((folder / "file").read_bytes())
+    assert (folder / "link").is_symlink() and (folder / "pipe").is_fifo()

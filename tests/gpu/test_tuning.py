@@ -7,12 +7,14 @@ import threading
 import pytest
 import torch
 import triton
+from triton.errors import TritonError
 
 from tests.operators import test_advance_step as decoding
 from tests.samples import BATCHED, oracles
 from tilemove import launch
 from tilemove.launch._runtime import backends, winners
 from tilemove.perf import _cli
+from tilemove.perf.inspection import offline
 
 
 def roll(rows=300, columns=1024, dtype=torch.float32):
@@ -165,8 +167,77 @@ def test_a_device_too_full_to_time_on_keeps_the_default(gpu, monkeypatch):
     def full(call, **options):
         raise torch.OutOfMemoryError
 
-    monkeypatch.setattr("tilemove.perf.inspection.offline.Driver.get_benchmarker", lambda self: full)
+    monkeypatch.setattr(offline.Driver, "get_benchmarker", lambda self: full)
     decoding.check_step(decoding.fenced(decoding.values(5)), check=False)
+
+
+@pytest.mark.parametrize("call", [roll, lambda: decoding.step(decoding.fenced(decoding.values(5)), check=False)])
+def test_the_timer_is_given_a_relaunch_and_nothing_else(gpu, monkeypatch, call):
+    gpu.executing, called = False, []
+
+    def timer(timed, **options):
+        sys.setprofile(lambda frame, event, arg: event == "call" and called.append(frame.f_code.co_filename))
+        try:
+            with Untouched():
+                timed()
+        finally:
+            sys.setprofile(None)
+        gpu.timed += 1
+        return [1.0] * 3
+
+    monkeypatch.setattr(offline.Driver, "get_benchmarker", lambda self: timer)
+    call()
+    binding = [file for file in called if file.endswith("runtime/jit.py") or "triton_kernels" in file]
+    assert gpu.timed >= 3 and len(gpu.launches) == gpu.timed + 1 and not binding
+
+
+def failing_to_compile(monkeypatch, warps, error):
+    run = triton.JITFunction.run
+
+    def refuse(self, *args, **options):
+        if options["num_warps"] in warps:
+            raise error
+        return run(self, *args, **options)
+
+    monkeypatch.setattr(triton.JITFunction, "run", refuse)
+
+
+@pytest.mark.parametrize(("failing", "winner"), [(8, 4), (4, 8)], ids=["rivals", "the default"])
+def test_a_config_that_does_not_compile_loses(gpu, monkeypatch, failing, winner):
+    failing_to_compile(monkeypatch, [failing], RuntimeError("PassManager::run failed"))
+    x = torch.randn(300, 1024)
+    assert torch.equal(launch.roll(x, 8, 1), x.roll(8, 1)) and warps(gpu.launches[-1]) == winner
+    rivals = winners.read(*winners.files())["rivals"]
+    assert len(rivals) == 4 and all((us is None) == label.endswith(f"{failing}w") for label, us in rivals.items())
+
+
+def test_so_does_one_whose_compilers_error_comes_from_the_timer(gpu, monkeypatch):
+    def timer(call, **options):
+        call()
+        if warps(gpu.launches[-1]) == 8:
+            raise TritonError("ub overflow")  # as Triton-Ascend's MLIRCompilationError is
+        return [1.0] * 3
+
+    gpu.executing = False
+    monkeypatch.setattr(offline.Driver, "get_benchmarker", lambda self: timer)
+    roll()
+    assert warps(gpu.launches[-1]) == 4
+
+
+def test_if_none_compiles_the_error_is_raised_and_nothing_is_stored(gpu, monkeypatch):
+    failing_to_compile(monkeypatch, [4, 8], FileNotFoundError("gcc"))
+    with pytest.raises(FileNotFoundError, match="gcc"):
+        roll()
+    assert not winners.files() and not gpu.launches
+
+
+def test_a_stored_winner_that_does_not_compile_gives_way_to_the_default(gpu, monkeypatch):
+    gpu.executing = False
+    roll()
+    new_process(gpu)
+    failing_to_compile(monkeypatch, [8], TritonError("ub overflow"))
+    roll()
+    assert gpu.timed == 0 and warps(gpu.launches[-1]) == 4
 
 
 def test_the_tune_command_warms_the_cache(gpu, capsys):

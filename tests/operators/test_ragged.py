@@ -133,6 +133,12 @@ def test_unchecked_values_follow_the_formulas(tiling, form, block_size, cp_size,
 
 
 @each_target(kernel)
+def test_bit_31_of_an_int64_is_no_sign(tiling):
+    assert slots([[5, 7]], [1, 2**32 - 100], [0, 2], 48) == [241, -1]
+    assert slots([[2**31 + 1]], [1], [0, 1], 48) == [(2**31 + 1) * 48 + 1]
+
+
+@each_target(kernel)
 def test_an_int64_table_wider_than_a_span(tiling):
     call = torch.randint(2**40, (1, 2500)).tolist(), drawn(300, 4999), [0, 300], 2
     assert slots(*call, check=True) == slot_mapping(*call)

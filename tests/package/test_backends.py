@@ -41,6 +41,16 @@ def test_an_npu_gets_one_program_for_each_vector_core(npu):
     assert (backend.target, backend.name, backend.cores, backend.index, npu) == (ASCEND, "Ascend910B2", 48, 1, [1])
 
 
+@pytest.mark.parametrize(("chip", "known"), [
+    ("Ascend910B4-1", True), ("Ascend910_9382", True), ("Ascend310P3", False), ("Ascend950PR_9579", False),
+    ("Ascend910B", False),
+])
+def test_other_ascend_chips_get_a_warning(npu, recwarn, chip, known):
+    torch.get_device_module("npu").get_device_name = lambda index: chip
+    assert detect(NPU).name == chip
+    assert [f"not {chip}" in str(warning.message) for warning in recwarn] == [True] * (not known)
+
+
 @pytest.mark.parametrize("code", [3, 4, 29])
 def test_private_npu_formats_are_refused_on_every_call(npu, monkeypatch, code):
     formats = SimpleNamespace(get_npu_format=lambda tensor: 2)

@@ -44,6 +44,7 @@ def host(monkeypatch):
     ("3.6.0", None, False), ("3.10.0+git1a2b", None, False), ("3.5.1", None, True),
     (None, "3.2.0", False), ("3.6.0", "3.2.0", True), ("3.2.0", "3.2.0.dev20260322", True),
     ("3.2.0", "3.2.1", False), ("3.5.0", "3.2.1", False), ("3.5.0", "3.2.2", False), ("3.6.0", "3.6.0", False),
+    ("3.6.0", "3.6.0+dev20261215", False),
 ])
 def test_which_tritons_are_refused(host, triton, ascend, refused):
     host({"triton": triton, "triton-ascend": ascend})
@@ -60,6 +61,7 @@ def test_which_tritons_are_refused(host, triton, ascend, refused):
     ({"torch_npu": "2.9.0"}, None, ASCEND + "VERSION`. CANN 8.5 takes 3.2.0"),
     ({"torch_npu": "2.9.0", "triton": "3.2.0"}, "__init__.py", ASCEND + "VERSION`"),
     ({"triton-ascend": "3.2.2"}, None, ASCEND + "3.2.2`"),  # what `pip uninstall triton` leaves
+    ({"triton-ascend": "3.6.0+dev20261215"}, None, "CANN 9.2 the 3.6.0 build that vllm-ascend pins"),
     ({"triton-ascend": "3.2.0", "triton": "3.6.0"}, "__init__.py", ASCEND + "3.2.0`"),
 ])
 def test_the_remedy_suits_the_host(host, packages, origin, remedy):

@@ -25,7 +25,8 @@ def increment(low: tl.tensor, high: tl.tensor) -> tuple:
 
 @triton.jit
 def joined(low: tl.tensor, high: tl.tensor) -> tl.tensor:
-    return high.to(tl.int64) << 32 | low.to(tl.uint32, bitcast=True).to(tl.int64)
+    # CANN's compilers widen a uint32 with its sign, but they keep a mask.
+    return high.to(tl.int64) << 32 | low.to(tl.int64) & tl.full((), 0xFFFFFFFF, tl.int64)
 
 
 @triton.jit

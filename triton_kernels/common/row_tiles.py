@@ -1,8 +1,6 @@
 """What the row mover compiles in: the shape of a row, and the tile that a config makes of it. It needs no Triton."""
 
-import dataclasses
 import math
-import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,21 +14,11 @@ from tilemove.triton_kernels.common.blocks import (
     snug_block,
     tile_shape,
 )
+from tilemove.triton_kernels.common.constants import Constant
 from tilemove.triton_kernels.common.targets import VECTOR_BYTES
 
 # A GPU thread holds the 64-bit indices of each of its rows.
 ROWS_PER_WARP = 32 * 8
-
-
-class Constant:
-    """A dataclass that is a kernel's compile-time argument. Its fields are read as a `Target`'s are."""
-
-    @property
-    def value(self) -> Any:
-        return self
-
-    def __repr__(self) -> str:
-        return re.sub(r"\W+", "_", str(dataclasses.astuple(self)))  # type: ignore[call-overload]
 
 
 @dataclass(frozen=True, repr=False)

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 
+from tilemove.triton_kernels.common.constants import Constant
+
 # What a GPU thread moves in one instruction.
 VECTOR_BYTES = 16
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Target:
+@dataclass(frozen=True, repr=False)
+class Target(Constant):
     """A kernel's TARGET argument. Ask it for a capability; its name is only a label."""
 
     name: str
@@ -22,13 +24,8 @@ class Target:
     has_float64: bool = True
     mixes_strides: bool = True  # one kernel may store both contiguous and strided int64 vectors
 
-    @property
-    def value(self) -> "Target":
-        """Kernels write `TARGET.value.has_warps`: Triton-Ascend must unwrap a constexpr; the interpreter has none."""
-        return self
-
     def __repr__(self) -> str:
-        return self.name  # part of the names of compiled functions, and of the keys of stored results
+        return self.name
 
 
 ASCEND = Target(

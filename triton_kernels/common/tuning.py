@@ -34,7 +34,7 @@ def autotune(configs: Sequence[Config], key: Sequence[str], **options: Any) -> A
     def decorate(kernel: Any) -> Any:
         tuner = autotuner.autotune(
             configs, ["TARGET", "size_bucket", *key], prune_configs_by={"early_config_prune": _worth_timing},
-            do_bench=_time_briefly, **options,
+            do_bench=time_briefly, **options,
         )(kernel)
         tuner.cache_results = False  # Triton's file cannot hold a TARGET; the launcher stores the winners
         return tuner
@@ -55,7 +55,7 @@ def _worth_timing(configs: Sequence[Config], positional: Arguments, **named: Any
     return suitable(configs, args)[:MOST_TIMED if args["size_bucket"] else 1]
 
 
-def _time_briefly(call: Callable[[], None], quantiles: Sequence[float]) -> Any:
+def time_briefly(call: Callable[[], None], quantiles: Sequence[float]) -> Any:
     return triton.runtime.driver.active.get_benchmarker()(call, warmup=2, rep=20, quantiles=quantiles)
 
 
