@@ -8,9 +8,7 @@ from pathlib import Path
 
 from tilemove.launch._runtime import installation
 from tilemove.perf.bench.measuring import PEERS
-from tilemove.perf.commands import examining, selection, sweeping, tuning
-
-TARGETS = ("ascend", "sm90", "gfx942")
+from tilemove.perf.commands import examining, inspecting, selection, sweeping, tuning
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -71,9 +69,7 @@ def _parser() -> argparse.ArgumentParser:
     winners.add_argument("--import", dest="imported", type=Path, metavar="FILE", help="take them, and never tune")
     winners.add_argument("--clear", action="store_true", help="remove them all")
 
-    inspect = command(examining.inspect)
-    inspect.add_argument("--target", required=True, choices=TARGETS)
-    inspect.add_argument("--json", action="store_true")
+    inspecting.add_arguments(command(inspecting.inspect))
     command(examining.overhead)
     command(examining.cpu)
     return parser

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
@@ -12,9 +13,13 @@ from torch.utils._pytree import tree_leaves
 from tilemove import launch
 from tilemove.launch._plan.arguments import choice, integer, integers
 from tilemove.launch._runtime import backends
+from tilemove.perf.bench import runs
+from tilemove.perf.bench.drawing import Draw
 
 SECTOR = 32
-SAMPLE_BYTES = 1 << 20
+SAMPLE_BYTES, SAMPLE_ELEMENTS = 1 << 20, 1 << 22
+# The options of `Case.laid_out`.
+LAYOUT = ("memory_order", "gap", "offset")
 
 Inputs = tuple[list[Any], dict[str, Any]]
 
@@ -29,11 +34,12 @@ class Case:
     flaggems: ClassVar[str | None] = None  # the FlagGems function that stands behind `eager`
     vendors: ClassVar[tuple[str, ...]] = ()  # the packages that `vendor` has an operator from
     default_dtype: ClassVar[torch.dtype] = torch.float16
-    input_options: ClassVar[tuple[str, ...]] = ("column_major", "strides", "offset", "index_dtype")  # not passed on
+    input_options: ClassVar[tuple[str, ...]] = ("column_major", "strides", *LAYOUT, "index_dtype")  # not passed on
     written: ClassVar[tuple[int, ...]] = ()  # the places of the arguments that it updates
     most_launches: ClassVar[int] = 1
     any_shape_will_do: ClassVar[bool] = False
     takes_out: ClassVar[bool] = True
+    has_gradient: ClassVar[bool] = True
 
     name: str
     shape: tuple[int, ...]
@@ -45,9 +51,23 @@ class Case:
     awkward: bool = False  # a path that no benchmark takes: it is checked, but not timed
     backward: bool = False
 
+    @classmethod
+    def drawn(cls, draw: Draw) -> "Case":
+        """A random forward call, from across what the operator's users bring. It may miss the draw's size."""
+        raise NotImplementedError
+
     @property
     def title(self) -> str:
         return f"{self.op}, {self.name}"
+
+    @property
+    def arguments(self) -> str:
+        """What selects this call on the command line."""
+        dtype, options = str(self.dtype).removeprefix("torch."), self.options.items()
+        words = ["--op", self.op, "--shape", ",".join(map(str, self.shape)), "--dtype", dtype]
+        # Double quotes inside, or the shell's own would need escapes.
+        words += ["--args", ", ".join(f"{name}={value!r}" for name, value in options).replace("'", '"')] * bool(options)
+        return shlex.join(words + ["--backward"] * self.backward)
 
     @property
     def keywords(self) -> dict[str, Any]:
@@ -63,23 +83,35 @@ class Case:
 
     def inputs(self, device: torch.device, filled: bool = True) -> Inputs:
         """The launcher's arguments. Unless `filled`, the data is left unwritten and so takes up no memory."""
-        if "strides" in self.options or "offset" in self.options:
-            data = self._strided_data(device, filled)
-        else:
-            data = self.data(self.shape, device, filled)
+        data = self.laid_out(self.shape, device, filled)
         return [data.mT if self.options.get("column_major") else data], self.keywords
 
     def data(self, shape: Sequence[int], device: torch.device, filled: bool) -> torch.Tensor:
         data = torch.empty(shape, dtype=self.dtype, device=device)
         return fill_randomly(data) if filled else data
 
-    def _strided_data(self, device: torch.device, filled: bool) -> torch.Tensor:
-        strides = self.options.get("strides", torch.empty(self.shape, device="meta").stride())
-        if len(strides := integers("strides", strides)) != len(self.shape) or min(strides) < 0:
-            raise ValueError(f"strides must be {len(self.shape)} integers, none negative, got {strides}")
-        offset = self.count("offset", 0, lowest=0)
-        last = offset + sum((size - 1) * stride for size, stride in zip(self.shape, strides, strict=True))
-        return self.data([last + 1], device, filled).as_strided(self.shape, strides, offset)
+    def laid_out(self, shape: Sequence[int], device: torch.device, filled: bool) -> torch.Tensor:
+        """Data at `offset`, with `strides`; or with its axes in `memory_order`, and a `gap` after each line."""
+        if not self.options.keys() & {"strides", *LAYOUT}:
+            return self.data(shape, device, filled)
+        strides, offset = self._strides(shape), self.count("offset", 0, lowest=0)
+        last = offset + sum(max(size - 1, 0) * stride for size, stride in zip(shape, strides, strict=True))
+        return self.data([last + 1], device, filled).as_strided(shape, strides, offset)
+
+    def _strides(self, shape: Sequence[int]) -> Sequence[int]:
+        if "strides" in self.options:
+            if self.options.keys() & {"memory_order", "gap"}:
+                raise ValueError("strides give the whole layout, so memory_order and gap cannot go with them")
+            if len(given := integers("strides", self.options["strides"])) != len(shape) or min(given) < 0:
+                raise ValueError(f"strides must be {len(shape)} integers, none negative, got {given}")
+            return given
+        axes = list(range(len(shape)))
+        if sorted(order := integers("memory_order", self.options.get("memory_order", axes))) != axes:
+            raise ValueError(f"memory_order must name each of the axes 0 to {axes[-1]} once, got {order}")
+        strides, stride, gap = [0] * len(shape), 1, self.count("gap", 0, lowest=0)
+        for axis in reversed(order):
+            strides[axis], stride, gap = stride, stride * shape[axis] + gap, 0
+        return strides
 
     def count(self, name: str, default: int, highest: int = 1 << 40, lowest: int = 1) -> int:
         """An option that is an integer."""
@@ -94,6 +126,14 @@ class Case:
             raise ValueError(f"{name} must be (low, high) with 0 <= low <= high, got {self.options[name]!r}")
         return bounds[0], bounds[1]
 
+    def numbers(self, name: str, default: tuple[int, int], shape: Sequence[int]) -> torch.Tensor:
+        """Random numbers from the range `name`. With a `skew`, their mean lies 1 / (skew + 1) of the way up it."""
+        (low, high), skew = self.drawn_range(name, default), self.count("skew", 1)
+        if skew == 1:
+            return torch.randint(low, high + 1, tuple(shape), generator=seeded())
+        shares = torch.rand(tuple(shape), dtype=torch.float64, generator=seeded()) ** skew
+        return low + (shares * (high - low)).round().long()
+
     def index_dtype(self, default: torch.dtype = torch.int64) -> torch.dtype:
         if "index_dtype" not in self.options:
             return default
@@ -106,6 +146,9 @@ class Case:
     def vendor(self, package: str, *args: Any, **keywords: Any) -> Callable[..., Any] | None:
         """The same for `package`'s own operator, or None if it cannot take these arguments."""
         raise NotImplementedError
+
+    def with_options(self, **options: Any) -> "Case":
+        return dataclasses.replace(self, options=self.options | options)
 
     def shrunk(self, most_bytes: int) -> "Case":
         """The same case, writing about `most_bytes`."""
@@ -153,15 +196,33 @@ class Case:
         if self.written:
             return self.traffic()
         sample = self.shrunk(SAMPLE_BYTES)
-        (x, *others), keywords = sample.inputs(torch.device("cpu"), filled=False)
-        places = torch.arange(1, x.numel() + 1).as_strided(x.shape, x.stride())
-        with backends.forced(backends.TORCH):
-            sources = getattr(launch, self.op)(places, *others, **keywords | sample.unchecked()).flatten()
+        (x, *others), _ = sample.inputs(torch.device("cpu"), filled=False)
+        sources = sample._sources(x).flatten()
         read = sources.nonzero() if self.backward else sources[sources > 0] - 1
         sectors = len(torch.unique(read * self.dtype.itemsize // SECTOR))
         written = sample.input_bytes() if self.backward else sample.output_bytes()
         total = SECTOR * sectors + written + sum(other.nbytes for other in others)
         return round(self.traffic() * total / max(sample.traffic(), 1))
+
+    def run_bytes(self) -> float:
+        """The mean bytes that are contiguous on both sides. Padding is no run; one of megabytes may count as less."""
+        scale = SAMPLE_ELEMENTS * self.dtype.itemsize / max(self.input_bytes(), self.output_bytes(), 1)
+        (x, *_), _ = self.inputs(torch.device("meta"), filled=False)
+        return runs.of_result((self.scaled(scale) if scale < 1 else self)._sources(x)) * self.dtype.itemsize
+
+    def _sources(self, layout: torch.Tensor) -> torch.Tensor:
+        """The result, if the input were the `runs.places` of a tensor with the strides of `layout`."""
+        (x, *others), keywords = self.inputs(torch.device("cpu"), filled=False)
+        if self.backward:  # the gradient is a new contiguous tensor
+            layout = torch.empty(layout.shape, device="meta")
+        places = runs.places(x.shape, layout.stride(), int(layout.storage_offset()))
+        keywords |= self.unchecked() | ({} if keywords.get("fill") is None else {"fill": 0})
+        with backends.forced(backends.TORCH):
+            return getattr(launch, self.op)(places, *others, **keywords)
+
+
+def seeded() -> torch.Generator:
+    return torch.Generator().manual_seed(0)
 
 
 def tensors_in(results: Any) -> list[torch.Tensor]:

@@ -7,10 +7,7 @@ from typing import Any, ClassVar
 import torch
 
 from tilemove.perf.bench.case import Case
-
-
-def seeded() -> torch.Generator:
-    return torch.Generator().manual_seed(0)
+from tilemove.perf.bench.drawing import Draw
 
 
 class IndexedCase(Case):
@@ -35,8 +32,7 @@ class RaggedCase(IndexedCase):
         return self.shape[0]
 
     def lengths(self) -> torch.Tensor:
-        low, high = self.drawn_range("lengths", (1, 8))
-        return torch.randint(low, high + 1, (self.segments(),), generator=seeded())
+        return self.numbers("lengths", (1, 8), [self.segments()])
 
     def offsets(self, device: torch.device) -> torch.Tensor:
         return torch.nn.functional.pad(self.lengths().cumsum(0), (1, 0)).to(device, self.index_dtype(torch.int32))
@@ -47,6 +43,9 @@ class RaggedCase(IndexedCase):
 
     def unchecked(self) -> dict[str, Any]:
         return {"check": False, self.size_option: self.size()}
+
+    def with_drawn_size(self, draw: Draw) -> Case:
+        return self.with_options(output_size=draw.padded(self.size()))
 
     def with_segments(self, segments: int) -> "RaggedCase":
         return dataclasses.replace(self, shape=(segments, *self.shape[1:]))

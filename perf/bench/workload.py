@@ -11,12 +11,24 @@ from torch.utils._pytree import tree_map_only
 from tilemove import launch
 from tilemove.perf.bench.case import Case, fill_randomly, tensors_in
 
+WORDS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+# Every device can copy, fill and index these. A 910B cannot so much as clone fp8.
+USUAL = {
+    *WORDS.values(), torch.int8, torch.bool, torch.float16, torch.bfloat16, torch.float32, torch.float64,
+    torch.complex64, torch.complex128,
+}
+
+
+def usual(tensor: torch.Tensor) -> torch.Tensor:
+    """`tensor`, or its bits as integers where torch lacks kernels for its dtype."""
+    return tensor if tensor.dtype in USUAL else tensor.view(WORDS[tensor.itemsize])
+
 
 class Workload:
     def __init__(self, case: Case, device: torch.device, filled: bool = True) -> None:
         self.case, self.filled = case, filled
         self.args, self.keywords = case.inputs(device, filled)
-        self._initial = [tensor.clone() if filled else tensor for tensor in self.state]
+        self._initial = [tensor.clone() if filled else tensor for tensor in map(usual, self.state)]
         self._grad: torch.Tensor | None = None
 
     @property
@@ -31,12 +43,20 @@ class Workload:
 
     @functools.cached_property
     def eager(self) -> Callable[..., Any]:
-        return self.case.eager(*self.args, **self.keywords)
+        """The case's torch expression, with contiguous results as ours has."""
+        dtype, keywords = self.case.dtype, self.keywords
+        if dtype in USUAL or self.case.backward:
+            plain = self.case.eager(*self.args, **keywords)
+            return lambda *args: _each(torch.Tensor.contiguous, plain(*args))
+        if keywords.get("fill"):
+            keywords = keywords | {"fill": usual(torch.full((), keywords["fill"], dtype=dtype, device="cpu")).item()}
+        on_bits = self.case.eager(*_each(usual, self.args), **keywords)
+        return lambda *args: _each(lambda bits: bits.contiguous().view(dtype), on_bits(*_each(usual, args)))
 
     def restore(self) -> None:
         """Undo an update in place, so that every call does the same work."""
         for tensor, initial in zip(self.state, self._initial, strict=True):
-            tensor.copy_(initial)
+            usual(tensor).copy_(initial)
 
     def bind(self, function: Callable[..., Any], dtype: torch.dtype | None = None) -> Callable[[], Any]:
         """The call that is measured: `function` on the inputs, or its backward pass, in `dtype` if given."""
@@ -54,7 +74,7 @@ class Workload:
     def results(self, call: Callable[[], Any]) -> list[torch.Tensor]:
         self.restore()
         result = call()
-        return [tensor.clone() for tensor in self.state] or tensors_in(result)
+        return [usual(tensor).clone().view(tensor.dtype) for tensor in self.state] or tensors_in(result)
 
     def matches_torch(self, call: Callable[[], Any]) -> bool:
         """Whether `call` gives torch's result, bit for bit."""
@@ -62,7 +82,7 @@ class Workload:
         wide = torch.promote_types(self.case.dtype, torch.float32) if self.case.backward else None
         # On an NPU, torch lacks some of these calls, such as a complex roll.
         reference = self if self.args[0].is_cuda else self._on_cpu()
-        ours = [result.to(reference.args[0].device) for result in self.results(call)]
+        ours = [_moved(result, reference.args[0].device) for result in self.results(call)]
         pairs = zip(ours, reference.results(reference.bind(reference.eager, wide)), strict=True)
         return all(same_bits(got, want.to(got.dtype) if wide else want) for got, want in pairs)
 
@@ -70,11 +90,22 @@ class Workload:
         twin = copy.copy(self)
         vars(twin).pop("eager", None)  # it holds tensors of the device
         for name in ("args", "keywords", "_initial", "_grad"):
-            setattr(twin, name, tree_map_only(torch.Tensor, lambda tensor: tensor.cpu(), getattr(self, name)))
+            setattr(twin, name, tree_map_only(torch.Tensor, lambda tensor: _moved(tensor, "cpu"), getattr(self, name)))
         return twin
+
+
+def _each(function: Callable[[torch.Tensor], torch.Tensor], values: Any) -> Any:
+    """`tree_map` without its microseconds, which would count against torch."""
+    if isinstance(values, list | tuple):
+        return [_each(function, value) for value in values]
+    return function(values) if isinstance(values, torch.Tensor) else values
+
+
+def _moved(tensor: torch.Tensor, device: torch.device | str) -> torch.Tensor:
+    return usual(tensor).to(device).view(tensor.dtype)
 
 
 def same_bits(first: torch.Tensor, second: torch.Tensor) -> bool:
     if first.shape != second.shape or first.dtype != second.dtype:
         return False
-    return torch.equal(first.contiguous().view(-1).view(torch.uint8), second.contiguous().view(-1).view(torch.uint8))
+    return torch.equal(*(usual(tensor).contiguous().view(-1).view(torch.uint8) for tensor in (first, second)))
