@@ -12,6 +12,7 @@ from tilemove.launch._plan.symbolic import FAR
 from tilemove.launch._roll import ROLL, plan_roll
 from tilemove.launch._runtime.backends import TORCH, default_device, for_device
 from tilemove.launch._slice import plan_ranges, strided_slice
+from tilemove.launch._torch import private
 from tilemove.launch._torch.library import ATEN, hidden_from_dynamo
 from tilemove.launch._torch.listeners import tell
 
@@ -68,7 +69,7 @@ def disable() -> None:
 
 def _register(op: Any, ours: Callable[..., torch.Tensor | None]) -> None:
     """BackendSelect is the last key before a device's kernel, so torch's stays in place below ours."""
-    below = torch._C._dispatch_keyset_full_after(torch._C.DispatchKey.BackendSelect)
+    below = private.keys_after(torch.DispatchKey.BackendSelect)
 
     def kernel(keys: Any, x: torch.Tensor, *args: Any) -> torch.Tensor:
         if _enabled and _takes(x):

@@ -12,9 +12,8 @@ from typing import Any
 
 import numpy
 import torch
-from torch.utils._pytree import tree_leaves
 
-from tilemove.launch._plan.arguments import integer, integers, is_sequence
+from tilemove.launch._plan.arguments import integer, integers, is_sequence, leaves
 from tilemove.launch._plan.layout import Layout, describe
 from tilemove.launch._roll_rows import stays_a_tensor
 from tilemove.launch._runtime import stored
@@ -46,7 +45,7 @@ def record(path: str | os.PathLike[str]) -> Iterator[None]:
         raise ValueError(f"cannot write to {file}: it must be a file in a folder that exists and is writable")
 
     def note(called: Any, args: Sequence[Any], keywords: Mapping[str, Any]) -> None:
-        tensors = [leaf for leaf in tree_leaves((args, keywords)) if isinstance(leaf, torch.Tensor)]
+        tensors = [leaf for leaf in leaves((*args, *keywords.values())) if isinstance(leaf, torch.Tensor)]
         if not inspect.isfunction(called):
             name = {"operator": called._opname}
             arguments = {parameter.name: arg for parameter, arg in zip(called._schema.arguments, args, strict=True)}

@@ -53,6 +53,11 @@ def is_sequence(values: Any) -> bool:
     return isinstance(values, Sequence) and not isinstance(values, (str, bytes))
 
 
+def leaves(value: Any) -> list[Any]:
+    """What nested tuples and lists hold."""
+    return [leaf for item in value for leaf in leaves(item)] if isinstance(value, (tuple, list)) else [value]
+
+
 def integers(name: str, values: Any) -> tuple[int, ...]:
     """One integer, or a sequence of them."""
     if type(values) is int:

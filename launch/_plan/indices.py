@@ -10,6 +10,7 @@ from tilemove.launch._plan.arguments import index_dtype, same_device
 from tilemove.launch._plan.memory import admit_written
 from tilemove.launch._plan.symbolic import surely
 from tilemove.launch._runtime.backends import for_device
+from tilemove.launch._torch.private import is_fake
 
 INT64_MAX = (1 << 63) - 1
 
@@ -45,7 +46,7 @@ def traced_size(name: str, size: Any, tensor: torch.Tensor) -> int:
     """A size in a shape function: as given, or one that depends on the data."""
     if size is not None:
         return size
-    if not torch._subclasses.fake_tensor.is_fake(tensor):
+    if not is_fake(tensor):
         raise ValueError(f"{name} is None, but meta tensors hold no values to find it from; give {name}")
     return torch.library.get_ctx().new_dynamic_size()  # type: ignore[return-value]
 

@@ -18,9 +18,14 @@ def surely(condition: Any) -> bool:
     return statically_known_true(condition)
 
 
+def has_value(value: Any) -> bool:
+    """Whether a trace may branch on `value`: it does not depend on data."""
+    return not isinstance(value, (torch.SymInt, torch.SymBool)) or value.node.has_hint()
+
+
 def if_negative(value: Any, then: Any, otherwise: Any) -> Any:
     """`then if value < 0 else otherwise`, as arithmetic where `value` depends on data."""
-    if isinstance(value, torch.SymInt) and not value.node.has_hint() and not surely(value >= 0):
+    if not has_value(value) and not surely(value >= 0):
         return otherwise + torch.sym_min(torch.sym_max(-value, 0), 1) * (then - otherwise)
     return then if value < 0 else otherwise
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_map
 
 from tilemove.launch._torch.library import Operator, written
 
@@ -29,8 +28,9 @@ def each_member(op: Operator, count: int, dims: Sequence[Any], *args: Any) -> tu
     results = [op(*map(member, args, dims, [index] * len(args))) for index in range(max(count, 1))]
     if not op._schema.returns:
         return None, None
-    stacked = tree_map(lambda *members: _stack(members)[:count], *results)
-    return stacked, tree_map(lambda _: 0, stacked)
+    if isinstance(results[0], list):
+        return [_stack(members)[:count] for members in zip(*results, strict=True)], [0] * len(results[0])
+    return _stack(results)[:count], 0
 
 
 def _stack(members: Sequence[torch.Tensor]) -> torch.Tensor:

@@ -1,5 +1,6 @@
 """The operators as `torch.ops.tilemove.*`. One registration holds all that torch needs to know of each."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ import torch
 from tilemove.launch._torch.batching import Rule, each_member
 from tilemove.launch._torch.derivatives import refuse_derivatives, register_derivatives
 from tilemove.launch._torch.functional import register_twin
-from tilemove.launch._torch.library import LIBRARY, Operator, define
+from tilemove.launch._torch.library import LIBRARY, Operator, define, written
 
 
 class Moves(NamedTuple):
@@ -23,6 +24,8 @@ class Moves(NamedTuple):
 class Writes(NamedTuple):
     """The same for one that works in place."""
 
+    names: tuple[str, ...]  # of its parameters
+    targets: tuple[str, ...]  # those that it writes
     validate: Callable[..., None]
     sources: dict[str, str]  # for a written argument, the one whose rows it receives
 
@@ -60,7 +63,8 @@ def register_in_place(
     op = _define(schema, run, validate, each_member)
     refuse_derivatives(op)
     refuse_derivatives(register_twin(op, validate))
-    WRITES[op] = Writes(validate, sources or {})
+    names = tuple(parameter.name for parameter in op._schema.arguments)
+    WRITES[op] = Writes(names, tuple(itertools.compress(names, written(op))), validate, sources or {})
     return op
 
 
