@@ -77,6 +77,24 @@ class Case:
         """Keywords that make a call on the CPU act as on a device, where it reads no tensor's values."""
         return {}
 
+    def is_indexed(self) -> bool:
+        """Whether the call takes indices, offsets, counts or tables."""
+        return "check" in self.unchecked()
+
+    def with_length(self, length: int) -> "Case":
+        """The call for a batch of `length`, in the same model: its caches and the widths of its tables stay."""
+        return self.scaled((length - 0.5) / self.shape[0])  # it rounds up
+
+    def free_axis(self) -> int | None:
+        """An axis of `shape` that stays from batch to batch, and whose length is not compiled in."""
+        return max(range(1, len(self.shape)), key=self.shape.__getitem__, default=None)
+
+    def widened(self, more: int) -> "Case | None":
+        """The call in another model, whose free axis is longer."""
+        if (axis := self.free_axis()) is None:
+            return None
+        return dataclasses.replace(self, shape=(*self.shape[:axis], self.shape[axis] + more, *self.shape[axis + 1:]))
+
     def variations(self, count: int) -> list[dict[str, Any]]:
         """`count` different keywords for the same input and size of result, as a ring buffer passes; or none."""
         return []

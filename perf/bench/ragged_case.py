@@ -47,6 +47,9 @@ class RaggedCase(IndexedCase):
     def with_drawn_size(self, draw: Draw) -> Case:
         return self.with_options(output_size=draw.padded(self.size()))
 
+    def with_length(self, length: int) -> Case:
+        return self.scaled((length - 0.5) / self.segments())
+
     def with_segments(self, segments: int) -> "RaggedCase":
         return dataclasses.replace(self, shape=(segments, *self.shape[1:]))
 

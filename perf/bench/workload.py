@@ -82,7 +82,7 @@ class Workload:
         wide = torch.promote_types(self.case.dtype, torch.float32) if self.case.backward else None
         # On an NPU, torch lacks some of these calls, such as a complex roll.
         reference = self if self.args[0].is_cuda else self._on_cpu()
-        ours = [_moved(result, reference.args[0].device) for result in self.results(call)]
+        ours = [result if reference is self else _to_cpu(result) for result in self.results(call)]
         pairs = zip(ours, reference.results(reference.bind(reference.eager, wide)), strict=True)
         return all(same_bits(got, want.to(got.dtype) if wide else want) for got, want in pairs)
 
@@ -90,7 +90,7 @@ class Workload:
         twin = copy.copy(self)
         vars(twin).pop("eager", None)  # it holds tensors of the device
         for name in ("args", "keywords", "_initial", "_grad"):
-            setattr(twin, name, tree_map_only(torch.Tensor, lambda tensor: _moved(tensor, "cpu"), getattr(self, name)))
+            setattr(twin, name, tree_map_only(torch.Tensor, _to_cpu, getattr(self, name)))
         return twin
 
 
@@ -101,8 +101,8 @@ def _each(function: Callable[[torch.Tensor], torch.Tensor], values: Any) -> Any:
     return function(values) if isinstance(values, torch.Tensor) else values
 
 
-def _moved(tensor: torch.Tensor, device: torch.device | str) -> torch.Tensor:
-    return usual(tensor).to(device).view(tensor.dtype)
+def _to_cpu(tensor: torch.Tensor) -> torch.Tensor:
+    return usual(tensor).cpu().view(tensor.dtype)
 
 
 def same_bits(first: torch.Tensor, second: torch.Tensor) -> bool:
