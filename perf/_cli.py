@@ -2,19 +2,21 @@
 
 import argparse
 import io
+import itertools
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from tilemove.launch._runtime import installation
+from tilemove.perf import ops
 from tilemove.perf.bench.measuring import PEERS
-from tilemove.perf.commands import examining, inspecting, selection, sweeping, tuning
+from tilemove.perf.commands import examining, inspecting, keywords, selection, sweeping, tuning
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    options = _parser().parse_args(argv)
+    options = _parser(sys.argv[1:] if argv is None else argv).parse_args(argv)
     try:
         return options.run(options)
     except (ValueError, TypeError, IndexError, OSError, ImportError, RuntimeError, MemoryError) as error:
@@ -33,19 +35,34 @@ def _amount(text: str) -> float:
     return float(text)
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="tilemove", description="Try, time, tune and inspect tilemove's operators.")
+def _named_operators(argv: Sequence[str]) -> list[str]:
+    """Found before parsing, since argparse prints the help as soon as it meets --help."""
+    words = [part for word in argv for part in word.split("=", 1)]
+    names = [selection.ALIASES.get(name, name) for flag, name in itertools.pairwise(words) if flag == "--op"]
+    return [name for name in dict.fromkeys(names) if name in ops.KINDS]
+
+
+def _parser(argv: Sequence[str] = ()) -> argparse.ArgumentParser:
+    as_written = argparse.RawDescriptionHelpFormatter
+    parser = argparse.ArgumentParser(
+        prog="tilemove", description="Try, time, tune and inspect tilemove's operators.", epilog=keywords.operators(),
+        formatter_class=as_written,
+    )
     parser.add_argument("--version", action="version", version=f"tilemove {installation.version('tilemove')}")
     commands = parser.add_subparsers(dest="command", required=True)
 
     def command(run: Callable[[argparse.Namespace], int], selects: bool = True) -> argparse.ArgumentParser:
         sub = commands.add_parser(run.__name__, help=run.__doc__, description=run.__doc__, allow_abbrev=False)
         sub.set_defaults(run=run)
+        sub.formatter_class = as_written
         if selects:
+            sub.epilog = keywords.described(_named_operators(argv))
             selection.add_arguments(sub)
         return sub
 
-    command(examining.demo, selects=False)
+    demo = command(examining.demo, selects=False)
+    demo.epilog = keywords.operators()
+    selection.add_operator(demo)
     sweep = command(sweeping.sweep)
     sweep.add_argument("--quick", action="store_true", help="shrink the cases; needed where there is no accelerator")
     sweep.add_argument("--sizes", action="store_true", help="walk one case over sizes from 1 KB to 1 GB")

@@ -1,10 +1,12 @@
 """Pictures of a sweep. They need matplotlib."""
 
+import io
 import itertools
 import textwrap
 from pathlib import Path
 from typing import Any
 
+from tilemove.launch._runtime import stored
 from tilemove.perf.bench import sweep_results
 from tilemove.perf.bench.jobs import Record
 from tilemove.perf.bench.measuring import PEERS
@@ -29,7 +31,9 @@ def draw(results: Record, path: Path) -> None:
     figure.suptitle("\n".join(filter(None, [results["device"], *lines])), fontsize=10)
     handles, labels = figure.axes[0].get_legend_handles_labels()
     figure.legend(handles, labels, loc="outside lower center", ncols=len(labels), frameon=False)
-    figure.savefig(path, dpi=110)
+    picture = io.BytesIO()  # some of matplotlib's writers seek, which a pipe cannot
+    figure.savefig(picture, format=path.suffix[1:] or "png", dpi=110)
+    stored.write(path, picture.getvalue())
 
 
 def _share(case: Record, name: str) -> float:

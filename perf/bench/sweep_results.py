@@ -1,5 +1,6 @@
 """A sweep's results: the file and the table."""
 
+import itertools
 import platform
 import statistics
 from collections.abc import Sequence
@@ -9,11 +10,13 @@ from typing import Any
 from tilemove.launch._runtime import installation, stored
 from tilemove.perf.bench.jobs import Record
 from tilemove.perf.bench.machine import kernel_backend
-from tilemove.perf.bench.measuring import PEERS, is_installed
+from tilemove.perf.bench.measuring import OUT_OF_TIME, PEERS, WRONG, is_installed
 
-# Version 1 has no "planned", "missing_peers" or "by_size".
-FORMAT = stored.Format("tilemove-sweep", 2, "tilemove sweep or tilemove report")
+# Version 1 has no "planned", "missing_peers" or "by_size". Up to version 2 a case has no "arguments", its peers'
+# results were not checked, and its "modelled_us" has no "model_version" and leaves the launch out.
+FORMAT = stored.Format("tilemove-sweep", 3, "tilemove sweep or tilemove report")
 LARGE_BYTES = 256_000_000
+NUMBER = int | float
 MEANINGLESS = "These cases ran in Triton's interpreter: the times mean nothing."
 
 
@@ -29,7 +32,32 @@ def new(planned: dict[str, int], peers: Sequence[str], by_size: bool) -> Record:
 
 
 def load(path: Path) -> Record:
-    return FORMAT.load(path, table)
+    return FORMAT.load(path, _examine)
+
+
+def _examine(results: Record) -> None:
+    """Reach for all that the table, the plots or a comparison will, and as they will."""
+    _require(results, device=str, cases=list)
+    for case in results["cases"]:
+        _require(case, op=str, case=str, shape=list, dtype=str, bytes=NUMBER, output_bytes=NUMBER)
+        if "modelled_us" in case:
+            _require(case, model=str, **({"model_version": int} if results["version"] > 2 else {}))
+        if timings := case.get("timings"):
+            _require(case, correct=bool)
+            _require(timings, ours=dict, copy=dict)
+            for clock, timing in itertools.product(("device_us", "call_us"), timings.values()):
+                if "error" not in timing:
+                    _require(timing[clock], p10=NUMBER, median=NUMBER, p90=NUMBER)
+    _require(results, interpreted=bool, checks=list, versions=dict)
+    for check in results["checks"]:
+        _require(check, op=str, case=str, tiling=str)
+    table(results)
+
+
+def _require(record: Record, /, **kinds: Any) -> None:
+    for name, kind in kinds.items():
+        if not isinstance(record[name], kind):
+            raise TypeError(f"{name} is {record[name]!r}")
 
 
 def caveats(results: Record) -> list[str]:
@@ -79,31 +107,74 @@ def shape_of(case: Record) -> str:
 
 
 def table(results: Record) -> str:
-    heading, peers = f"{results['device']}; speed-ups are in device time / whole-call time", timed_peers(results)
-    rows = [["operator", "case", "shape", "device us (p10-p90)", "modelled us", "call us", "GB/s", "of copy"]]
-    rows[0] += [f"vs {peer}" for peer in peers]
-    notes = caveats(results)
-    notes += {f"The modelled times are an {case['model']}'s." for case in results["cases"] if "model" in case}
-    for case in results["cases"]:
-        cells = ["-"] * (len(rows[0]) - 3)
-        if median := time_of(case, "ours"):
-            cells = [
-                spread(case), case.get("modelled_us", "-"), f"{time_of(case, 'ours', 'call_us'):.1f}",
-                f"{case['bytes'] / median / 1e3:.1f}", f"{_speedup(case, 'copy'):.0%}",
-                *(f"{_speedup(case, p):.2f}x / {_speedup(case, p, 'call_us'):.2f}x" if _speedup(case, p) else "-"
-                  for p in peers),
-            ]
-        rows.append([case["op"], case["case"], shape_of(case), *cells])
+    operators = list(dict.fromkeys(case["op"] for case in results["cases"]))
+    cases = sorted(results["cases"], key=lambda case: operators.index(case["op"]))
+    if results["interpreted"]:  # its times say nothing, so none is set beside another
+        heading, names = results["device"], ["result", "interpreter us"]
+        cells = [[_state(case), f"{time_of(case, 'ours'):.0f}" if time_of(case, "ours") else "-"] for case in cases]
+    else:
+        heading, peers = f"{results['device']}; speed-ups are in device time / whole-call time", timed_peers(results)
+        names = ["device us (p10-p90)", "modelled us", "call us", "GB/s", "of copy", *(f"vs {peer}" for peer in peers)]
+        cells = [_times(case, peers) for case in cases]
+    rows = [[case["op"], case["case"], shape_of(case), *own] for case, own in zip(cases, cells, strict=True)]
+    notes = [*caveats(results), *_models(cases), *_problems(results), *_totals(results)]
+    notes += [] if results["interpreted"] else _targets(results)
+    return "\n".join([heading, "", columns([["operator", "case", "shape", *names], *rows]), "", *notes])
+
+
+def _state(case: Record) -> str:
+    if "correct" in case and (not case["correct"] or "timings" in case):
+        return "correct" if case["correct"] else "WRONG"
+    return OUT_OF_TIME if case.get("skipped") else "failed"
+
+
+def _times(case: Record, peers: Sequence[str]) -> list[Any]:
+    if not (median := time_of(case, "ours")):
+        return [_state(case), *["-"] * (4 + len(peers))]
+    return [
+        spread(case), case.get("modelled_us", "-"), f"{time_of(case, 'ours', 'call_us'):.1f}",
+        f"{case['bytes'] / median / 1e3:.1f}", f"{_speedup(case, 'copy'):.0%}",
+        *(_versus(case, peer) for peer in peers),
+    ]
+
+
+def _versus(case: Record, peer: str) -> str:
+    if _speedup(case, peer):
+        return f"{_speedup(case, peer):.2f}x / {_speedup(case, peer, 'call_us'):.2f}x"
+    if error := case["timings"].get(peer, {}).get("error"):
+        return {WRONG: "wrong", OUT_OF_TIME: OUT_OF_TIME}.get(error, "failed")
+    # Up to version 2, a peer for which there was no time is absent from the case's list.
+    return OUT_OF_TIME if case.get("skipped") or peer not in case.get("peers", [peer]) else "-"
+
+
+def _models(cases: Sequence[Record]) -> list[str]:
+    lines = []
+    for name, version in sorted({(case["model"], case.get("model_version", 1)) for case in cases if "model" in case}):
+        age = ", an earlier one, which left the launch out" if version == 1 else ""
+        lines.append(f"The modelled times are an {name}'s, by version {version} of the model{age}.")
+    return lines
+
+
+def _problems(results: Record) -> list[str]:
+    lines = []
     for record in [*results["checks"], *results["cases"]]:
         problems = ["WRONG RESULT"] * (record.get("correct") is False) + [record.get("error")]
-        problems += ["out of time"] * bool(record.get("skipped") and "tiling" not in record)
+        problems += [OUT_OF_TIME] * bool(record.get("skipped") and "tiling" not in record)
         problems += [f"{name}: {t['error']}" for name, t in record.get("timings", {}).items() if "error" in t]
-        notes += [f"{title(record)}: {problem}" for problem in problems if problem]
+        lines += [f"{title(record)}: {problem}" for problem in problems if problem]
+    return lines
+
+
+def _totals(results: Record) -> list[str]:
+    lines = []
     for kind in ("checks", "cases"):
         if total := results.get("planned", {}).get(kind, len(results[kind])):
             correct, skipped = (sum(bool(r.get(key)) for r in results[kind]) for key in ("correct", "skipped"))
-            notes.append(f"{correct} of {total} {kind} correct" + f", {skipped} out of time" * bool(skipped))
-    return "\n".join([heading, "", columns(rows), "", *notes, *([] if results["interpreted"] else _targets(results))])
+            lines.append(f"{correct} of {total} {kind} correct" + f", {skipped} out of time" * bool(skipped))
+        reached = {record["op"] for record in results[kind] if "correct" in record or not record.get("skipped")}
+        if lost := sorted({record["op"] for record in results[kind]} - reached):
+            lines.append(f"There was time for none of the {kind} of {', '.join(lost)}.")
+    return lines
 
 
 def spread(case: Record) -> str:
