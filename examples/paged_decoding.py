@@ -1,5 +1,11 @@
-"""Continuous batching of distilgpt2 over a paged KV cache: chunked prefill, shuffled blocks and a padded batch."""
+"""Continuous batching of distilgpt2 over a paged KV cache: chunked prefill, shuffled blocks and a padded batch.
 
+As in a serving engine, every layer's caches are views of one pool of bytes, the cache write is compiled, and a hook
+watches Triton's compiler.
+"""
+
+import importlib.util
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -32,7 +38,10 @@ class Engine:
     def __init__(self, model: Any) -> None:
         config, self.model = model.config, model
         row = config.n_head, config.n_embd // config.n_head
-        self.caches = torch.zeros(config.n_layer, 2, SEATS * BLOCKS_EACH, BLOCK_SIZE, *row, device=DEVICE)
+        shape = config.n_layer, 2, SEATS * BLOCKS_EACH, BLOCK_SIZE, *row
+        self.pool = torch.zeros(math.prod(shape) * model.dtype.itemsize, dtype=torch.uint8, device=DEVICE)
+        self.caches = [layer.unbind() for layer in self.pool.view(model.dtype).view(shape)]
+        self.write = torch.compile(launch.scatter_kv_cache, fullgraph=True)
         self.context = torch.empty(2, CONTEXT, *row, device=DEVICE)
         self.positions, self.slots = torch.empty(2, TOKENS, dtype=torch.int64, device=DEVICE)
         self.key_positions = torch.empty(CONTEXT, dtype=torch.int64, device=DEVICE)
@@ -55,7 +64,7 @@ class Engine:
         hidden = gpt.wte(tokens) + gpt.wpe(self.positions)
         for layer, (key_cache, value_cache) in zip(gpt.h, self.caches, strict=True):
             query, key, value = layer.attn.c_attn(layer.ln_1(hidden)).view(TOKENS, 3, *key_cache.shape[2:]).unbind(1)
-            launch.scatter_kv_cache(key, value, key_cache, value_cache, self.slots, check=False)
+            self.write(key, value, key_cache, value_cache, self.slots)
             key, value = self.context
             launch.gather_kv_cache(key_cache, value_cache, tables, keys, CONTEXT, check=False, out=(key, value))
             attended = torch.nn.functional.scaled_dot_product_attention(
@@ -64,6 +73,31 @@ class Engine:
             hidden = hidden + layer.attn.c_proj(attended.transpose(0, 1).flatten(1))
             hidden = hidden + layer.mlp(layer.ln_2(hidden))
         return self.model.lm_head(gpt.ln_f(hidden[queries[1:] - 1])).argmax(1)
+
+    def bytes_allocated_by_a_write(self) -> int:
+        """The largest allocation, when one token goes to the last layer."""
+        key, value = self.context[:, :1]
+        slot = self.slots.new_zeros(1)
+        self.write(key, value, *self.caches[-1], slot)
+        with torch.profiler.profile(profile_memory=True) as profile:
+            self.write(key, value, *self.caches[-1], slot)
+        return max(max(event.cpu_memory_usage, event.device_memory_usage) for event in profile.events())
+
+
+def watch_triton() -> list[str]:
+    """A list that gains each kernel as it is compiled. vLLM sets such a hook, to report compiles after its warm-up."""
+    compiled: list[str] = []
+    if importlib.util.find_spec("triton"):
+        import triton
+
+        def hook(fn: Any, **details: Any) -> None:
+            compiled.append(fn.name)
+
+        if hasattr(triton, "knobs"):
+            triton.knobs.runtime.jit_post_compile_hook = hook
+        else:
+            triton.JITFunction.compiled_hook = hook
+    return compiled
 
 
 def padded(values: list[Any], length: int, padding: Any) -> list[Any]:
@@ -106,7 +140,8 @@ def main() -> None:
     tokenizer, model = AutoTokenizer.from_pretrained(MODEL), AutoModelForCausalLM.from_pretrained(MODEL).to(DEVICE)
     prompts = [tokenizer.encode(text) for text in REQUESTS]
     requests = [Request(list(ids), len(ids) + new) for ids, new in zip(prompts, REQUESTS.values(), strict=True)]
-    steps = serve(Engine(model), list(requests))
+    compiled, engine = watch_triton(), Engine(model)
+    steps = serve(engine, list(requests))
     matches = []
     for prompt, request in zip(prompts, requests, strict=True):
         ids = torch.tensor([prompt], device=DEVICE)
@@ -116,7 +151,9 @@ def main() -> None:
         )
         matches.append(request.tokens == want[0].tolist())
         print(repr(tokenizer.decode(request.tokens)))
-    print(f"{steps} steps\nidentical to generate:", all(matches))
+    print(f"{steps} steps; Triton compiled:", ", ".join(sorted(set(compiled))) or "nothing")
+    print("copies no cache:", engine.bytes_allocated_by_a_write() < engine.caches[0][0].nbytes)
+    print("identical to generate:", all(matches))
 
 
 if __name__ == "__main__":

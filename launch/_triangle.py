@@ -23,7 +23,9 @@ from tilemove.launch._plan.layout import (
     vector_words,
     word_axes,
 )
+from tilemove.launch._plan.pieces import numbers, pieces
 from tilemove.launch._plan.result import Plan, Result
+from tilemove.launch._plan.symbolic import surely
 from tilemove.launch._runtime.backends import TORCH, Backend, for_device, planner
 from tilemove.launch._runtime.gather_trial import can_pick
 from tilemove.launch._runtime.launch import Launch
@@ -88,7 +90,7 @@ def _unpacking(symmetric: bool) -> str:
 
 def _packed_shape(a: Any, uplo: str, order: str, diagonal: bool) -> Sequence[int]:
     _options(uplo, order, diagonal)
-    if len(a.shape) < 2 or a.shape[-1] != a.shape[-2]:
+    if len(a.shape) < 2 or surely(a.shape[-1] != a.shape[-2]):
         raise ValueError(f"a must be square in its last two axes, [..., n, n], got shape {tuple(a.shape)}")
     n = a.shape[-1]
     return *a.shape[:-2], n * (n + (1 if diagonal else -1)) // 2
@@ -121,6 +123,15 @@ class _Lines(NamedTuple):
     growing: bool  # line j holds positions 0..j, and otherwise j..n-1
     skip: int  # 1 leaves the diagonal out
 
+    def holds(self, line: torch.Tensor, position: torch.Tensor) -> torch.Tensor:
+        return position <= line - self.skip if self.growing else position >= line + self.skip
+
+    def counted(self, line: torch.Tensor, position: torch.Tensor, otherwise: torch.Tensor | int) -> torch.Tensor:
+        """Places in packed storage, counted from 1."""
+        triangular = line * (line + 1) // 2
+        before = triangular - line * self.skip if self.growing else line * self.n - triangular - (line + 1) * self.skip
+        return (before + 1 + position).where(self.holds(line, position), otherwise)
+
     def views(self, matrix: torch.Tensor) -> list[torch.Tensor]:
         *batch, line_stride, stride = (matrix if self.are_rows else matrix.mT).stride()
         shape, origin = matrix.shape[:-2], int(matrix.storage_offset())
@@ -136,15 +147,25 @@ def _pack_in_torch(matrix: torch.Tensor, lines: _Lines) -> torch.Tensor:
         matrix, lines = matrix.mT, lines._replace(are_rows=not lines.are_rows)
     if lines.are_rows:
         return torch.cat(lines.views(matrix), -1)
-    # Copying column by column would miss the cache on every element, so gather one matrix at a time.
-    places = torch.arange(lines.n**2, device=matrix.device).view(lines.n, lines.n)
-    return _gathered(matrix.flatten(-2), torch.cat(lines.views(places)))
+    # Copying column by column would miss the cache on every element, so gather from one matrix at a time.
+    n, elements, done = lines.n, matrix.flatten(-2), 0
+    packed = matrix.new_empty(*matrix.shape[:-2], n * (n + 1) // 2 - n * lines.skip)
+    for columns, rows in pieces(n, n):
+        line, position = numbers(columns, matrix)[:, None], numbers(rows, matrix)
+        places = (position * n + line)[lines.holds(line, position)]
+        _gather(elements, places, packed[..., done:done + len(places)])
+        done += len(places)
+    return packed
 
 
 def _unpack_in_torch(packed: torch.Tensor, lines: _Lines, symmetric: bool) -> torch.Tensor:
     if packed.ndim > 1 and (symmetric or not lines.are_rows):
-        places = _unpack_in_torch(torch.arange(1, packed.shape[-1] + 1, device=packed.device), lines, symmetric)
-        return _gathered(torch.nn.functional.pad(packed, (1, 0)), places.flatten()).unflatten(-1, places.shape)
+        matrix, padded = packed.new_empty(*packed.shape[:-1], lines.n, lines.n), torch.nn.functional.pad(packed, (1, 0))
+        for rows, columns in pieces(lines.n, lines.n):
+            line, position = (numbers(rows, packed)[:, None], numbers(columns, packed))[::1 if lines.are_rows else -1]
+            mirrored = lines.counted(position, line, 0) if symmetric else 0
+            _gather(padded, lines.counted(line, position, mirrored).flatten(), matrix[..., rows, columns].flatten(-2))
+        return matrix
     matrix = packed.new_zeros(*packed.shape[:-1], lines.n, lines.n)
     for side in (matrix, matrix.mT) if symmetric else (matrix,):
         views = lines.views(side)
@@ -153,8 +174,8 @@ def _unpack_in_torch(packed: torch.Tensor, lines: _Lines, symmetric: bool) -> to
     return matrix
 
 
-def _gathered(source: torch.Tensor, places: torch.Tensor) -> torch.Tensor:
-    return source.gather(-1, places.expand(*source.shape[:-1], -1))
+def _gather(source: torch.Tensor, places: torch.Tensor, out: torch.Tensor) -> None:
+    torch.gather(source, -1, places.expand(*source.shape[:-1], -1), out=out)
 
 
 def _in_torch(source: torch.Tensor, mode: str, lines: _Lines) -> torch.Tensor:

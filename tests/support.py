@@ -6,6 +6,7 @@ import functools
 import math
 from collections.abc import Callable
 from typing import NamedTuple
+from unittest import mock
 
 import pytest
 import torch
@@ -13,6 +14,7 @@ import triton
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from tilemove.launch._runtime import backends, installation
+from tilemove.launch._runtime.launch import Launch
 from tilemove.perf.bench.device_checks import preferring
 from tilemove.perf.inspection import interpreting
 from tilemove.perf.inspection.trace import watching
@@ -54,6 +56,14 @@ def set_compile_hook(hook):
         triton.knobs.runtime.jit_post_compile_hook = hook
     else:
         triton.JITFunction.compiled_hook = hook
+
+
+def opinfos(*names):
+    """PyTorch's descriptions of its operators. Without `expecttest`, which they need, the calling file is skipped."""
+    pytest.importorskip("expecttest")
+    from torch.testing._internal.common_methods_invocations import op_db
+
+    return [op for op in op_db if op.name in names]
 
 
 def device():
@@ -158,6 +168,13 @@ def _interpret_within_bounds(kernel, grid, args):
 
     with watching(check):
         interpreting.run(kernel, grid, args)
+
+
+@contextlib.contextmanager
+def no_new_launches():
+    """Every call in the block must take a launch that was planned before it."""
+    with mock.patch.object(Launch, "__init__", side_effect=AssertionError("a launch was planned")):
+        yield
 
 
 def bound(ours, oracle, *args, **keywords):

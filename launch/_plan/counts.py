@@ -1,10 +1,12 @@
 """Running sums of repeat counts on the device, one for each block of counts."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import torch
 
 from tilemove.launch._plan.layout import Layout, stride_argument
+from tilemove.launch._plan.pieces import PIECE, pieces
 from tilemove.launch._runtime.backends import Backend
 from tilemove.launch._runtime.launch import Launch
 from tilemove.triton_kernels.common.blocks import cdiv
@@ -59,16 +61,30 @@ def split_batch(counts: Layout, *data: Layout) -> tuple[int | None, list[Layout]
     return counts.shape[0], members, [layout.strides[0] for layout in (counts, *data)]
 
 
-def batched_source_rows(counts: torch.Tensor, rows: int) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-    """In torch, for each member and each of its `rows`: the member, the feed, and whether there is one."""
-    places = torch.arange(rows, device=counts.device).repeat(len(counts), 1)
-    feeds = torch.searchsorted(counts.long().clamp(0, rows).cumsum(1).contiguous(), places, right=True)
-    return torch.arange(len(counts), device=counts.device)[:, None].expand_as(feeds), feeds, feeds < counts.shape[1]
+def repeated_rows(counts: torch.Tensor, rows: int) -> Iterator[tuple[Any, Any]]:
+    """In torch, a piece at a time: indices of some of the `rows` that counts fill, and of the feed that each holds.
+
+    Negative counts are 0. With counts `[B, N]`, both start with the member.
+    """
+    if counts.ndim == 1:
+        yield from (((filled,), (feeds,)) for filled, feeds in _repeated_alone(counts, rows))
+    elif max(rows, counts.shape[1]) > PIECE // 8:
+        for member, own in enumerate(counts):
+            yield from (((member, filled), (member, feeds)) for filled, feeds in _repeated_alone(own, rows))
+    else:
+        for members, _ in pieces(len(counts), max(rows, counts.shape[1])):
+            ends = counts[members].long().clamp(0, rows).cumsum(1).contiguous()
+            feeds = torch.searchsorted(ends, torch.arange(rows, device=counts.device).repeat(len(ends), 1), right=True)
+            member, row = (feeds < counts.shape[1]).nonzero(as_tuple=True)
+            yield (member + members.start, row), (member + members.start, feeds[member, row])
 
 
-def source_rows(counts: torch.Tensor, rows: int) -> torch.Tensor:
-    """In torch: each index as often as its count says, with negative counts as 0, cut short at `rows`."""
-    counts = counts.long().clamp(0, rows)
-    if counts.sum() > rows:
-        counts = counts.cumsum(0).clamp_(max=rows).diff(prepend=counts.new_zeros(1))
-    return torch.repeat_interleave(counts)
+def _repeated_alone(counts: torch.Tensor, rows: int) -> Iterator[tuple[slice, torch.Tensor]]:
+    done = 0
+    for (feeds,) in pieces(len(counts)):
+        bounds = torch.nn.functional.pad(counts[feeds].long().clamp(0, rows).cumsum(0), (1, 0))
+        total = min(int(bounds[-1]), rows - done)
+        for (piece,) in pieces(total):
+            within = bounds.clamp(piece.start, piece.stop).diff()
+            yield slice(done + piece.start, done + piece.stop), torch.repeat_interleave(within) + feeds.start
+        done += total

@@ -1,13 +1,14 @@
 """Index tensors and offsets: their shapes, the checks of their values, and the segment search in torch."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
 from tilemove.launch._plan.arguments import index_dtype, same_device
 from tilemove.launch._plan.memory import admit_written
+from tilemove.launch._plan.pieces import numbers
 from tilemove.launch._plan.symbolic import surely
 from tilemove.launch._runtime.backends import for_device
 from tilemove.launch._torch.private import is_fake
@@ -63,10 +64,12 @@ def refuse_capture(device: torch.device, unknown_size: str | None = None) -> Non
 
 
 def on_host(unknown_size: str | None = None, **tensors: torch.Tensor | None) -> list[Any]:
-    """The tensors in int64 on the CPU, after one wait for them all."""
+    """The tensors on the CPU, after one wait for them all. Those that are there already are not copied."""
     given = {name: tensor for name, tensor in tensors.items() if tensor is not None}
     admit_written(given, [])
     refuse_capture(next(iter(given.values())).device, unknown_size)
+    if all(tensor.is_cpu for tensor in given.values()):
+        return list(tensors.values())
     flat = torch.cat([tensor.flatten().long() for tensor in given.values()]).cpu()
     parts = dict(zip(given, flat.split([tensor.numel() for tensor in given.values()]), strict=True))
     return [parts[name].view(given[name].shape) if name in given else None for name in tensors]
@@ -79,7 +82,7 @@ def first_where(faulty: torch.Tensor) -> int | None:
 def check_offsets(name: str, offsets: torch.Tensor, length: int) -> None:
     if (k := first_where(offsets[1:] < offsets[:-1])) is not None:
         raise ValueError(f"{name} decreases from {offsets[k]} to {offsets[k + 1]} at entry {k + 1}")
-    if offsets[0] < 0 or offsets[-1] > length:
+    if offsets[0] < 0 or int(offsets[-1]) > length:
         raise ValueError(f"{name} runs from {offsets[0]} to {offsets[-1]}, but must stay within [0, {length}]")
 
 
@@ -92,7 +95,8 @@ def checked_size(name: str, offsets: torch.Tensor, size: int | None, check: bool
 
 
 def check_index(name: str, index: torch.Tensor, rows: int, what: str, distinct: bool = False) -> None:
-    if (k := first_where(index >= rows)) is not None:
+    if len(index) and int(index.max()) >= rows:
+        k = first_where(index >= rows)
         raise ValueError(f"{name}[{k}] is {index[k]}, but there are only {rows} {what}")
     if distinct:
         ordered = index[index >= 0].sort().values
@@ -104,13 +108,19 @@ def row_bytes(layout: Any, leading: int) -> int:
     return math.prod(layout.shape[leading:]) * layout.dtype.itemsize
 
 
-def find_segments(offsets: torch.Tensor, length: int) -> tuple[torch.Tensor, ...]:
-    """For each of `length` places: the place, its segment, that segment's bounds, and whether it is in one."""
-    places, offsets = torch.arange(length, device=offsets.device), offsets.long().clamp(0, length)
+def segment_finder(offsets: torch.Tensor, length: int) -> Callable[[slice], tuple[torch.Tensor, ...]]:
+    """For some of `length` places, it gives each place, its segment, that one's bounds, and whether it is in one."""
+    offsets = offsets.long().clamp(0, length)
     # Under the running maximum, offsets that decrease still give a segment that holds the place.
-    past = torch.searchsorted(offsets.cummax(0).values, places, right=True)
-    segment, inside = (past - 1).clamp(min=0), (past > 0) & (past < len(offsets))
-    return places, segment, offsets[segment], offsets[past.clamp(max=len(offsets) - 1)], inside
+    rising = offsets.cummax(0).values if (offsets[1:] < offsets[:-1]).any() else offsets
+
+    def find(piece: slice) -> tuple[torch.Tensor, ...]:
+        places = numbers(piece, offsets)
+        past = torch.searchsorted(rising, places, right=True)
+        segment, inside = (past - 1).clamp(min=0), (past > 0) & (past < len(offsets))
+        return places, segment, offsets[segment], offsets[past.clamp(max=len(offsets) - 1)], inside
+
+    return find
 
 
 def entries(table: torch.Tensor, indices: Sequence[torch.Tensor], wanted: torch.Tensor) -> torch.Tensor:

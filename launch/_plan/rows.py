@@ -1,6 +1,6 @@
 """Planning the row mover, and its torch form."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -18,6 +18,7 @@ from tilemove.launch._plan.layout import (
     widened,
     word_axes,
 )
+from tilemove.launch._plan.pieces import pieces
 from tilemove.launch._runtime.backends import Backend
 from tilemove.launch._runtime.gather_trial import can_pick
 from tilemove.triton_kernels.common.row_tiles import Row
@@ -91,15 +92,20 @@ def can_pick_rows(backend: Backend, x: Layout, index: Layout, y: Layout, row_byt
 
 
 def gather_in_torch(
-    x: torch.Tensor, indices: Sequence[torch.Tensor], found: torch.Tensor, fill: bytes = ZERO
+    x: torch.Tensor, shape: Sequence[int], locate: Callable[..., Sequence[torch.Tensor]], fill: bytes = ZERO,
+    leading: int = 1,
 ) -> torch.Tensor:
-    """`x[indices]` where they are `found`, and `fill` elsewhere. All are of one shape."""
-    shape = *found.shape, *x.shape[len(indices):]
-    if not x.numel():
-        result = x.new_empty(shape)
-    elif len(indices) == 1:
-        result = x.index_select(0, indices[0].where(found, 0).flatten()).view(shape)
-    else:
-        result = x[tuple(index.where(found, 0) for index in indices)]
-    result[(~found).nonzero(as_tuple=True)] = fill_tensor(fill * (x.itemsize // len(fill)), x)
+    """Rows of `x` laid out in `shape`, and `fill` where there is none.
+
+    `locate` takes a slice of each axis. It gives indices into x's `leading` axes, and then whether they name a row.
+    """
+    result, filling = x.new_empty(*shape, *x.shape[leading:]), fill_tensor(fill * (x.itemsize // len(fill)), x)
+    for piece in pieces(*shape):
+        *indices, found = locate(*piece)
+        rows, indices = result[piece].flatten(0, len(shape) - 1), [index.where(found, 0).flatten() for index in indices]
+        if x.numel() and leading == 1:
+            torch.index_select(x, 0, indices[0], out=rows)
+        elif x.numel():
+            torch.ops.aten.index.Tensor_out(x, indices, out=rows)
+        rows[(~found).flatten().nonzero(as_tuple=True)] = filling
     return result

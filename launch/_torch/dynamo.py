@@ -34,7 +34,7 @@ def guard_interleaved_inputs() -> None:
     def guard(module: torch.fx.GraphModule) -> None:
         for storage in _written_storages(module.graph):
             inputs = [arg for arg in output.graphargs if arg.is_tensor and _storage(arg.fake_tensor) is storage]
-            if len(compute_overlapping_tensors([arg.fake_tensor for arg in inputs])) > 1:
+            if len(compute_overlapping_tensors([arg.example for arg in inputs], symbolic=False)) > 1:
                 for arg in inputs:
                     offset = TensorPropertySource(arg.source, TensorProperty.STORAGE_OFFSET)
                     install_guard(offset.make_guard(GuardBuilder.EQUALS_MATCH))

@@ -61,6 +61,7 @@ without_dispatch_modes = _optional("torch._C:_DisableTorchDispatch", contextlib.
 is_functional = _optional("torch:_is_functional_tensor", lambda tensor: True)
 dispatch_mode = _optional("torch._C:_get_dispatch_mode", lambda key: None)
 FAKE_MODE = _find("torch._C:_TorchDispatchModeKey.FAKE")
+negative_view = _needed("torch:_neg_view", "writing to a negative view")
 is_fake = _needed("torch._subclasses.fake_tensor:is_fake", "tracing a size of None")
 
 below_autograd = _needed("torch._C:_AutoDispatchBelowAutograd", "gradients, compiling and tracing")

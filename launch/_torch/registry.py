@@ -9,7 +9,7 @@ import torch
 from tilemove.launch._torch.batching import Rule, each_member
 from tilemove.launch._torch.derivatives import refuse_derivatives, register_derivatives
 from tilemove.launch._torch.functional import register_twin
-from tilemove.launch._torch.library import LIBRARY, Operator, define, written
+from tilemove.launch._torch.library import LIBRARY, NAMES, Operator, define, written
 
 
 class Moves(NamedTuple):
@@ -24,8 +24,7 @@ class Moves(NamedTuple):
 class Writes(NamedTuple):
     """The same for one that works in place."""
 
-    names: tuple[str, ...]  # of its parameters
-    targets: tuple[str, ...]  # those that it writes
+    targets: tuple[str, ...]  # the parameters that it writes
     validate: Callable[..., None]
     sources: dict[str, str]  # for a written argument, the one whose rows it receives
 
@@ -63,8 +62,7 @@ def register_in_place(
     op = _define(schema, run, validate, each_member)
     refuse_derivatives(op)
     refuse_derivatives(register_twin(op, validate))
-    names = tuple(parameter.name for parameter in op._schema.arguments)
-    WRITES[op] = Writes(names, tuple(itertools.compress(names, written(op))), validate, sources or {})
+    WRITES[op] = Writes(tuple(itertools.compress(NAMES[op], written(op))), validate, sources or {})
     return op
 
 

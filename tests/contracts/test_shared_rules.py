@@ -17,6 +17,7 @@ pytestmark = on_both_paths
 VIEWS = {
     "conjugate": (torch.complex64, torch.conj),
     "wide conjugate": (torch.complex128, torch.conj),
+    "narrow conjugate": (torch.complex32, torch.conj),
     "imaginary part of a conjugate": (torch.complex64, lambda x: x.conj().imag),
     "negative conjugate": (torch.complex64, lambda x: torch._neg_view(x.conj())),
     "negative integer": (torch.int16, torch._neg_view),
@@ -27,13 +28,14 @@ VIEWS = {
 @each_call
 @pytest.mark.parametrize(("dtype", "view"), VIEWS.values(), ids=VIEWS)
 def test_views_read_and_write_their_logical_values(tiling, ours, oracle, dtype, view):
-    values = (100 * torch.randn(6, 6, dtype=dtype if dtype.is_complex else None)).to(dtype)
-    want = oracle(view(values).resolve_conj().resolve_neg())
+    values = (100 * torch.randn(6, 6, dtype=torch.complex64 if dtype.is_complex else None)).to(dtype)
+    logical = view(values).resolve_conj().resolve_neg()
+    want = oracle(logical.to(torch.complex64)).to(dtype) if dtype is torch.complex32 else oracle(logical)
     x = view(values.to(device()))
     assert_same_bits(ours(x), want)
     if (ours, oracle) in CALLS_WITH_OUT.values():
         out = view(torch.ones(want.shape, dtype=dtype).to(device()))
-        assert torch.equal(ours(x, out=out).cpu(), want)
+        assert_same_bits(ours(x, out=out), want)
 
 
 @each_call_with_out
@@ -124,14 +126,53 @@ def test_tensors_on_two_devices():
 def test_offsets_past_32_bits(tiling, ours, oracle, stride):
     values = torch.randint(256, (6, 6), dtype=torch.uint8)
     want = oracle(values)
+    if stride > 2**31 and device().type != "cpu":
+        pytest.skip("on a device the bytes between the rows take up memory too: 10 GiB")
 
-    def spread(shape):  # pages that are never touched take up no memory
-        strides = (stride if shape[0] <= 6 else stride // 3, *torch.empty(shape).stride()[1:])
+    def spread(shape):  # as far as six rows reach
+        strides = (stride * 5 // max(shape[0] - 1, 5) // 16 * 16, *torch.empty(shape).stride()[1:])
         return torch.empty_strided(shape, strides, dtype=torch.uint8, device=device())
 
     assert torch.equal(ours(spread(values.shape).copy_(values)).cpu(), want)
     if (ours, oracle) in CALLS_WITH_OUT.values():
         assert torch.equal(ours(values.to(device()), out=spread(want.shape)).contiguous().cpu(), want)
+
+
+@each_call
+@pytest.mark.parametrize("name", ["float4_e2m1fn_x2", "uint4", "bits16"])
+def test_dtypes_that_torch_can_neither_fill_nor_copy(ours, oracle, name):
+    if not hasattr(torch, name):
+        pytest.skip(f"this torch has no {name}")
+    dtype = getattr(torch, name)
+    words = torch.randint(1, 100, (6, 6)).to(torch.uint8 if dtype.itemsize == 1 else torch.int16)
+    got = ours(words.to(device()).view(dtype))
+    assert torch.equal(got.view(words.dtype).cpu(), oracle(words))
+    if (ours, oracle) in CALLS_WITH_OUT.values():
+        out = torch.ones_like(got.view(words.dtype))
+        ours(words.to(device()).view(dtype), out=out.view(dtype))
+        assert torch.equal(out.cpu(), oracle(words))
+
+
+FAR_INTEGERS = {
+    "max_length": lambda x, n: launch.jagged_to_padded(x, tensor([0, 6]), n),
+    "output_size": lambda x, n: launch.feeds_repeat(x, tensor([1] * 6), n),
+    "fill": lambda x, n: launch.roll(x, 1, fill=4 * n),
+    "begin": lambda x, n: launch.slice_v3(x, (n, 0), (1, 1)),
+    "dim": lambda x, n: launch.roll(x, 1, n),
+    "axes": lambda x, n: launch.strided_slice(x, 0, 1, n),
+    "size": lambda x, n: launch.window_merge(x.view(1, 6, 6, 1), n, 6),
+    "block_size": lambda x, n: launch.slot_mapping(tensor([[1]]), tensor([0]), tensor([0, 1]), n),
+}
+
+
+@pytest.mark.parametrize("name", FAR_INTEGERS)
+@pytest.mark.parametrize("far", [2**63, -(2**63)])
+def test_an_integer_beyond_the_dispatchers_is_refused_as_in_a_direct_call(name, far):
+    x = torch.ones(6, 6).to(device())
+    with pytest.raises((ValueError, IndexError), match=name) as direct:
+        FAR_INTEGERS[name](x, far)
+    with Passing(), pytest.raises(direct.type, match=name):
+        FAR_INTEGERS[name](x.requires_grad_(), far)
 
 
 def test_eight_threads_on_first_use():

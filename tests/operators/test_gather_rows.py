@@ -22,6 +22,7 @@ from tests.support import (
 )
 from tilemove import launch
 from tilemove.triton_kernels import indexed_rows as kernel
+from tilemove.triton_kernels.common.targets import ASCEND
 
 pytestmark = on_both_paths
 
@@ -135,6 +136,16 @@ def test_the_gradient_adds_repeated_rows(tiling, row, layout):
 @pytest.mark.parametrize(("index", "rows"), [([], 3), ([-1], 0)])
 def test_the_gradient_of_empty_tensors(index, rows):
     check_gradient(*call(index), (rows, 2))
+
+
+@each_target(kernel)
+@pytest.mark.parametrize("exact_up_to", [5, 4])
+def test_ascends_gradient_sorts_floats_where_they_are_exact(tiling, monkeypatch, exact_up_to):
+    sort, keys = torch.Tensor.sort, []
+    monkeypatch.setattr(torch.Tensor, "sort", lambda x, **options: keys.append(x.dtype) or sort(x, **options))
+    monkeypatch.setattr("tilemove.launch._gather_rows.EXACT_IN_FLOAT32", exact_up_to)
+    check_gradient(*call([4, -1, 0, 4, 2**40]), (5, 2))
+    assert keys == [torch.float32 if tiling.target is ASCEND and exact_up_to == 5 else torch.int64]
 
 
 def test_the_gradient_repeats_to_the_bit():

@@ -16,6 +16,7 @@ from tests.support import (
     each_target,
     each_tiling,
     half,
+    no_new_launches,
     on_both_paths,
     tensor,
     whole_numbers,
@@ -47,6 +48,10 @@ CALLS = {
     "strided_slice": call("strided_slice", (1, -1), (5, -9), (0, 1), (1, -2)),
 }
 PROGRAMS = {
+    "steps near 2**63": Program(
+        lambda x: [launch.strided_slice(x, [1], [end], [0], [end]) + 0 for end in (2**63 - 1, -(2**63))],
+        lambda x: [x[1:2] + 0, x[min(len(x) - 1, 1):][:1] + 0], lambda batch: (whole_numbers(batch, 2),),
+    ),
     "slice_v3 by a size": Program(
         lambda x: launch.slice_v3(x, (x.shape[0] // 2, 1), (-1, 2)), lambda x: x[len(x) // 2:, 1:3],
         lambda batch: (whole_numbers(batch, 4),),
@@ -190,6 +195,11 @@ def test_a_stepped_gradient_is_zero_between_its_entries(tiling, shape, step):
 
 @each_target(kernel)
 def test_a_sliding_window_shares_launches_between_starts(tiling):
-    for start in (0, 1, 3, 16, 32, 8, 24, 2, 6, 199):
-        check("slice_v3", (4, 512), ((start % 2, start), (3, 304)), torch.half)
-        check("strided_slice", (4, 512), ([start + 100], [start], [1], [-2]), torch.half)
+    def slide_to(*starts):
+        for start in starts:
+            check("slice_v3", (4, 512), ((start % 2, start), (3, 304)), torch.half)
+            check("strided_slice", (4, 512), ([start + 100], [start], [1], [-2]), torch.half)
+
+    slide_to(0, 1, 3, 16, 32, 8, 24, 2, 6, 199)
+    with no_new_launches():
+        slide_to(5, 48, 40, 10)

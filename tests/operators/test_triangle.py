@@ -6,7 +6,6 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.linalg import lapack
 
 from tests.strategies import check_anywhere, shapes
 from tests.support import (
@@ -136,6 +135,7 @@ def test_smallest_sizes(mode, diagonal):
 
 @pytest.mark.parametrize("uplo", ["U", "L", "l"])
 def test_matches_lapack_with_a_leading_dimension(uplo):
+    lapack = pytest.importorskip("scipy.linalg.lapack")
     n, lda = 45, 51
     storage = torch.randn(n * lda)
     packed = launch.strttp(storage.to(device()).as_strided((n, n), (1, lda)), uplo)

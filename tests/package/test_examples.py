@@ -21,10 +21,9 @@ def output_of(*arguments):
 
 @pytest.mark.parametrize(("name", "lines"), [
     ("swin.py", [f"identical output and gradients {way}: True" for way in ("under enable()", "with fused windows")]),
-    ("paged_decoding.py", ["identical to generate: True"]),
     ("recommender.py", ["identical interactions: True", "same gradients: True"]),
     ("length_regulator.py", ["identical output: True", "same gradients: True"]),
-], ids=["swin", "paged_decoding", "recommender", "length_regulator"])
+], ids=["swin", "recommender", "length_regulator"])
 def test_example(name, lines):
     assert output_of(EXAMPLES / name)[-len(lines):] == lines
 

@@ -8,8 +8,9 @@ from torch._subclasses import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from tests.operators import test_advance_step as decoding
+from tests.pytorch.test_transforms import check
 from tests.samples import CALLS, PROGRAMS, each_call, each_call_with_out, oracles
-from tests.support import device, tensor
+from tests.support import LONG, Program, device, tensor, whole_numbers
 from tilemove import launch
 
 
@@ -221,3 +222,33 @@ def test_inductor_writes_whole_tensors_in_place():
     with torch._functorch.config.patch(enable_autograd_cache=False):
         _, (code,) = run_and_get_code(torch.compile(step, fullgraph=True), tensors)
     assert "tilemove.advance_step.default(arg" in code and "_copy" not in code
+
+
+UNBACKED = {
+    "shifts from the rows": Program(
+        lambda y: launch.roll(y, y[:, 0].long(), 1),
+        lambda y: torch.stack([row.roll(int(row[0])) for row in y]), lambda batch: (whole_numbers(batch, 4),),
+    ),
+    "a column as out": Program(
+        lambda x, index, y: launch.gather_rows(x, index, out=y[:, 1]),
+        lambda x, index, y: y[:, 1].copy_(x[index]),
+        lambda batch: (whole_numbers(5, 2), tensor([3] * batch), whole_numbers(batch, 3, 2)),
+    ),
+}
+
+
+@pytest.mark.parametrize("path", ["torch"], indirect=True)
+@pytest.mark.parametrize("name", [*UNBACKED, *(pytest.param(name, marks=LONG) for name in PROGRAMS)])
+@pytest.mark.filterwarnings("ignore:a traced")
+def test_a_batch_whose_size_cannot_be_guarded_on(name):
+    program = (UNBACKED | PROGRAMS)[name]
+    compiled = torch.compile(program.ours, backend="aot_eager", fullgraph=True)
+
+    def unbacked(*inputs):
+        for x in inputs:
+            # Torch cannot tell whether such views of one buffer overlap.
+            if x.ndim and sum(other.untyped_storage() is x.untyped_storage() for other in inputs) == 1:
+                torch._dynamo.decorators.mark_unbacked(x, 0)
+        return compiled(*inputs)
+
+    check(unbacked, program, 4)

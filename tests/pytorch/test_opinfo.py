@@ -2,13 +2,12 @@
 
 import pytest
 import torch
-from torch.testing._internal.common_methods_invocations import op_db
 
-from tests.support import assert_same_bits, device, on_both_paths
+from tests.support import assert_same_bits, device, on_both_paths, opinfos
 from tilemove import launch
 
 pytestmark = on_both_paths
-OPS = {op.name: op for op in op_db if op.name in ("roll", "repeat_interleave")}
+OPS = {op.name: op for op in opinfos("roll", "repeat_interleave")}
 each_dtype = pytest.mark.parametrize("dtype", [torch.float32, torch.int64, torch.bool], ids=str)
 
 

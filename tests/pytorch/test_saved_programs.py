@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from torch.export.passes import move_to_device_pass
 
 from tests.operators import test_advance_step as decoding
 from tests.operators.test_feeds_repeat import repeated_members
@@ -101,11 +102,34 @@ class Version2(torch.nn.Module):
         return results, [oracles.advance_step(step, 3, 3, 4)]
 
 
+class Version3(torch.nn.Module):
+    """What Inductor makes of a write to views, with each kind of word in a `call`."""
+
+    def forward(self, x, index, step):
+        pool, state = x[:2].clone(), ordered(step)
+        rows = [index[:3], x[:3, :2, 0].contiguous().view(torch.int64)[:, 0]]  # two floats each
+        call, geometry = "scatter_rows view:0:int64:1 tensor tensor None", [36, 6, 1, 36 * 4, 18, 1]
+        (copy,) = ops._write_views_copy(call, pool, [], rows, geometry)
+        ops._write_views(
+            "advance_step root:0 tensor root:1 root:2 root:3 tensor integer integer integer None None None False",
+            [state[0], *state[2:5]], [state[1], state[5]], [3, 3, 4],
+        )
+        return pool, copy
+
+    inputs = staticmethod(Version2.inputs)
+
+    @staticmethod
+    def expected(x, index, step):
+        copy = x[:2].clone()
+        oracles.scatter_rows(copy[1].view(18, 2), index[:3], x[:3, :2, 0])
+        return (x[:2], copy), [oracles.advance_step(step, 3, 3, 4)]
+
+
 def ordered(step):
     return [step[parameter.name] for parameter in ops.advance_step.default._schema.arguments[:6]]
 
 
-PROGRAMS = {"export-v1": Version1, "export-v2": Version2}
+PROGRAMS = {"export-v1": Version1, "export-v2": Version2, "export-v3": Version3}
 
 
 def save(name):
@@ -126,7 +150,8 @@ def test_a_saved_program_loads_and_runs(name, batch):
     inputs = PROGRAMS[name].inputs(batch)
     results, states = PROGRAMS[name].expected(*inputs)
     inputs = torch.utils._pytree.tree_map(lambda tensor: tensor.to(device()), inputs)
-    got = torch.export.load(FORMATS / f"{name}.pt2").module()(*inputs)
+    program = move_to_device_pass(torch.export.load(FORMATS / f"{name}.pt2"), device())  # it holds CPU constants
+    got = program.module()(*inputs)
     assert [result.tolist() for result in got] == [result.tolist() for result in results]
     assert [{key: tensors[key].tolist() for key in decoding.STATE} for tensors in inputs[2:]] == states
 

@@ -23,6 +23,7 @@ class Target(Constant):
     compiles: bool = True  # so each new block shape costs a variant
     has_float64: bool = True
     mixes_strides: bool = True  # one kernel may store both contiguous and strided int64 vectors
+    sorts_integers: bool = True  # torch's sort is as quick for them as for floats
 
     def __repr__(self) -> str:
         return self.name
@@ -30,7 +31,7 @@ class Target(Constant):
 
 ASCEND = Target(
     "ascend", largest_grid=65535, box_masks_only=True, loops_over_tiles=True, vectorises=False, pads_buffer=True,
-    gathers_floats=True, has_float64=False, mixes_strides=False,
+    gathers_floats=True, has_float64=False, mixes_strides=False, sorts_integers=False,
 )
 GPU = Target("gpu", has_warps=True)
 INTERPRETER = Target("interpreter", compiles=False)
