@@ -170,6 +170,10 @@ def _interpret_within_bounds(kernel, grid, args):
         interpreting.run(kernel, grid, args)
 
 
+def without_plans():
+    return backends.forced(backends._forced)
+
+
 @contextlib.contextmanager
 def no_new_launches():
     """Every call in the block must take a launch that was planned before it."""

@@ -75,8 +75,8 @@ def repeated_rows(counts: torch.Tensor, rows: int) -> Iterator[tuple[Any, Any]]:
         for members, _ in pieces(len(counts), max(rows, counts.shape[1])):
             ends = counts[members].long().clamp(0, rows).cumsum(1).contiguous()
             feeds = torch.searchsorted(ends, torch.arange(rows, device=counts.device).repeat(len(ends), 1), right=True)
-            member, row = (feeds < counts.shape[1]).nonzero(as_tuple=True)
-            yield (member + members.start, row), (member + members.start, feeds[member, row])
+            which, row = (feeds < counts.shape[1]).nonzero(as_tuple=True)
+            yield (which + members.start, row), (which + members.start, feeds[which, row])
 
 
 def _repeated_alone(counts: torch.Tensor, rows: int) -> Iterator[tuple[slice, torch.Tensor]]:

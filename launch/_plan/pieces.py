@@ -11,7 +11,8 @@ PIECE = 1 << 17
 
 def pieces(*shape: int) -> Iterator[tuple[slice, ...]]:
     """Boxes that cover `shape` in order. Each is contiguous in a tensor of that shape."""
-    steps, room = [], PIECE
+    steps: list[int] = []
+    room = PIECE
     for size in reversed(shape):
         steps.insert(0, max(min(size, room), 1))
         room //= max(size, 1)

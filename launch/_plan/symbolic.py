@@ -7,6 +7,7 @@ import torch
 
 # Past any axis, and within what the dispatcher's integers hold.
 FAR = (1 << 62) - 1
+_TORCH_2_7 = torch.__version__.startswith("2.7.")
 
 
 def surely(condition: Any) -> bool:
@@ -15,6 +16,10 @@ def surely(condition: Any) -> bool:
         return bool(condition)
     from torch.fx.experimental.symbolic_shapes import statically_known_true  # it loads SymPy
 
+    if _TORCH_2_7 and torch.compiler.is_dynamo_compiling():  # which cannot trace `statically_known_true`
+        from torch.fx.experimental.symbolic_shapes import guard_size_oblivious
+
+        return guard_size_oblivious(condition)
     return statically_known_true(condition)
 
 

@@ -25,7 +25,7 @@ def guard_interleaved_inputs() -> None:
         from torch._dynamo.source import TensorProperty, TensorPropertySource
         from torch._dynamo.symbolic_convert import InstructionTranslator
 
-        output = InstructionTranslator.current_tx().output
+        output: Any = InstructionTranslator.current_tx().output
         finalizers = output.register_finalizer_fns
     except (ImportError, AttributeError) as error:
         warnings.warn(f"pass a written buffer whole, since tilemove cannot guard its views here: {error}", stacklevel=1)

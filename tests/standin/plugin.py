@@ -14,6 +14,7 @@ import types
 from pathlib import Path
 
 import filelock
+import pytest
 import torch
 import triton
 
@@ -47,6 +48,8 @@ _aten = torch.library.Library("aten", "IMPL")
 for _key in ("Conjugate", "Negative"):
     for _name in ("_copy_from", "_copy_from_and_resize"):
         _aten.impl(_name, torch.library.fallthrough_kernel, _key)
+# On a CPU, a roll can be channels-last. On a device it is contiguous.
+_aten.impl("roll", lambda x, *args: torch.ops.aten.roll(x.cpu(), *args).contiguous().to(x.device), "PrivateUse1")
 torch.autograd.set_multithreading_enabled(False)
 
 # As on a real host, the device exists before tilemove is imported.
@@ -90,3 +93,13 @@ def pytest_collection_modifyitems(config, items):
 
     config.hook.pytest_deselected(items=[item for item in items if not is_on_the_device(item)])
     items[:] = filter(is_on_the_device, items)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    try:
+        return (yield)
+    except RuntimeError as error:
+        if type(error).__name__ == "InductorError" and "KeyError: 'npu'" in str(error):
+            pytest.skip("Inductor has no code generator for the stand-in")
+        raise
