@@ -1,4 +1,4 @@
-"""The benchmark cases' modelled times, stored by `inspection/tables.py`: a device's host may lack the tools."""
+"""The benchmark cases' modelled times, stored by `python -m figures`: a device's host may lack the tools."""
 
 import json
 from pathlib import Path
@@ -9,8 +9,8 @@ from tilemove.perf import ops
 from tilemove.perf.bench.case import Case
 
 MODELS = {"ascend": "Ascend 910B", "sm90": "H100"}
-# Each table in a file, and the field of `tilemove inspect` that it holds.
-FIELDS = {"us": "modelled_us", "copy_us": "copy_us"}
+# Raise it when a change to a model moves its times. Version 1, which no file names, left the launch out.
+VERSION = 2
 
 
 def path(target: str) -> Path:
@@ -21,17 +21,11 @@ def stored(target: str) -> dict[str, Any]:
     return json.loads(path(target).read_bytes())
 
 
-def limit_us(case: Case, target: str, copy_us: float) -> float:
-    """The target for a case's modelled time."""
-    if target == "sm90":
-        return max(1.1 * copy_us, 5)
-    return max((6 if case.row_bytes() < 32 else 3) * copy_us, 20)
-
-
 def beside(case: Case, backend: Backend) -> dict[str, Any]:
     """The fields that a measured case's record gains. There are none for a shrunk case, or a shape of one's own."""
     target = "ascend" if backend.target.loops_over_tiles else "sm90"
-    time = stored(target)["us"].get(case.title)
+    figures = stored(target)
+    time = figures["us"].get(case.title)
     if backend.interpret or time is None or case not in ops.FORWARD + ops.BACKWARD:
         return {}
-    return {"modelled_us": time, "model": MODELS[target]}
+    return {"modelled_us": time, "model": MODELS[target], "model_version": figures["model_version"]}

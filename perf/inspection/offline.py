@@ -1,6 +1,7 @@
 """A Triton driver for a device that is not here: kernels compile for it, and launches go to a callback."""
 
 import contextlib
+import math
 from collections.abc import Callable, Iterator, Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from tilemove.perf.inspection import interpreting
 from tilemove.perf.inspection.gpu import executor
 from tilemove.perf.inspection.gpu.machine import Access, Counts
 from tilemove.perf.inspection.gpu.parser import parse
+from tilemove.perf.inspection.replacing import replaced
 from tilemove.triton_kernels.common.targets import GPU
 
 # Pointers to what steers a kernel, as opposed to the payload.
@@ -29,8 +31,12 @@ GPU_TARGETS = {"sm90": GPUTarget("cuda", 90, 32), "gfx942": GPUTarget("hip", "gf
 class Launched(NamedTuple):
     source: Any  # Triton's ASTSource
     compiled: Any
-    programs: int
+    grid: tuple[int, int, int]
     args: dict[str, Any]  # as passed, with plain tensors for pointers
+
+    @property
+    def programs(self) -> int:
+        return math.prod(self.grid)
 
     @property
     def name(self) -> str:
@@ -54,7 +60,7 @@ class Launched(NamedTuple):
         parameters = [value.data_ptr() if isinstance(value, torch.Tensor) else value for value in passed]
         parameters += [0] * (len(kernel.parameters) - len(parameters))  # Triton's scratch pointers
         memory, shared_bytes = executor.memory_of(passed), self.compiled.metadata.shared
-        return executor.execute(kernel, self.programs, shared_bytes, parameters, memory, programs, observe)
+        return executor.execute(kernel, self.grid, shared_bytes, parameters, memory, programs, observe)
 
     def interpret(self, programs: int | None = None) -> None:
         """Do in the interpreter what the compiled kernel would."""
@@ -101,7 +107,7 @@ class Driver:
             values = [value.base if isinstance(value, triton.TensorWrapper) else value for value in rest[6:]]
             # The kernel outlives this driver in Triton's cache, so ask for the one in force.
             triton.runtime.driver.active.on_launch(
-                Launched(source, compiled, x * y * z, dict(zip(names, values, strict=True)))
+                Launched(source, compiled, (x, y, z), dict(zip(names, values, strict=True)))
             )
 
         return launch
@@ -118,6 +124,11 @@ def installed(driver: Any, backend: backends.Backend) -> Iterator[None]:
             yield
     finally:
         vars(drivers).update(state)
+
+
+def ignoring_launches() -> contextlib.AbstractContextManager[None]:
+    """Plan and compile for the installed driver, but run nothing."""
+    return replaced(triton.runtime.driver.active, "on_launch", lambda launched: None)
 
 
 def gpu(target: str, on_launch: Callable[[Launched], None], **fields: Any) -> contextlib.AbstractContextManager[None]:

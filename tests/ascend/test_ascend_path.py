@@ -7,6 +7,7 @@ import statistics
 import pytest
 import torch
 
+from tests import modelled
 from tests.ascend import emulator, hivm
 from tests.operators import test_advance_step as decoding
 from tests.support import TargetMissed, missed
@@ -14,11 +15,13 @@ from tilemove import launch
 from tilemove.launch._runtime import backends, first_call, winners
 from tilemove.launch._runtime.compiled import grid_of
 from tilemove.perf import _cli
-from tilemove.perf.bench import device_checks, modelled
-from tilemove.perf.inspection import models, reporting
+from tilemove.perf.bench import device_checks
+from tilemove.perf.inspection import reporting
 from tilemove.perf.ops import BACKWARD, FORWARD
 from tilemove.triton_kernels.common.targets import ASCEND
 from tilemove.triton_kernels.common.tuning import suitable
+
+unpriced_poison = modelled.unpriced_poison
 
 UNIFIED_BUFFER = 192 << 10
 FIRST_TOKEN = "each request's first token is stored apart from its drafts, as a strided copy"
@@ -31,7 +34,6 @@ STRIDED_OR_UNEVEN = {
     ("advance_step", "DeepSeek MTP"): FIRST_TOKEN,
     ("advance_step", "EAGLE"): FIRST_TOKEN,
 }
-TOO_SLOW = {("advance_step", "EAGLE"): "each lane reads both halves of its table entry as scalars"}
 CASES = FORWARD + BACKWARD
 
 
@@ -51,7 +53,7 @@ def payload_read(run):
 @pytest.mark.parametrize(("case", "label"), JOBS)
 def test_case(case, label):
     case = case.shrunk(reporting.EMULATED_BYTES)
-    runs = reporting.emulate(case, label)  # compares the result with torch's
+    runs = reporting.emulate(case, label).runs  # compares the result with torch's
     figures = reporting.ascend_figures(runs)
     assert figures["grid"] <= 40 and 2 * figures["tile_bytes"] <= UNIFIED_BUFFER
     for run in runs:
@@ -68,23 +70,6 @@ def test_case(case, label):
         raise TargetMissed(f"bulk share {figures['bulk_share']}")
     if case.output_bytes() >= 16_000_000 and figures["busiest_core"] > 1.15:
         raise TargetMissed(f"the busiest core moves {figures['busiest_core']} of the mean")
-
-
-@pytest.mark.parametrize("case", [parameters(case, TOO_SLOW) for case in CASES])
-def test_modelled_time(case):
-    report = reporting.report(case, "ascend")
-    stored = modelled.stored("ascend")["us"][case.title]
-    assert report["modelled_us"] == pytest.approx(stored, rel=0.05), "run perf/inspection/tables.py"
-    if report["modelled_us"] > modelled.limit_us(case, "ascend", report["copy_us"]):
-        raise TargetMissed(f"{report['modelled_us']} us, where a copy takes {report['copy_us']}")
-
-
-def test_the_larger_cases_as_a_geometric_mean():
-    """Of the stored times, which the test above holds to the modelled ones."""
-    times, rate = modelled.stored("ascend")["us"], 1e3 * models.ASCEND.hbm_gb_s
-    large = [case for case in CASES if case.output_bytes() >= 1 << 20]
-    ratios = [times[case.title] * rate / case.sector_traffic() for case in large]
-    assert len(ratios) >= 22 and statistics.geometric_mean(ratios) <= 1.5
 
 
 def test_the_grid_is_the_core_count_at_any_size(monkeypatch):
@@ -122,7 +107,14 @@ def test_inspect_command(capsys):
     (report,) = json.loads(capsys.readouterr().out)
     wanted = {"grid": 1, "tile_bytes": 65536, "bulk_copies": 2, "mean_bulk_bytes": 8 * 1024 * 2, "scalar_accesses": 0}
     assert wanted.items() <= report.items()
-    assert report["modelled_us"] == pytest.approx(0.120 + 16384 / 110e3, rel=1e-3) and report["limit"] == "loads"
+    assert report["modelled_us"] == pytest.approx(1.5 + 0.120 + 16384 / 110e3, abs=0.2) and report["limit"] == "launch"
+    assert report["resources"]["loads"] == pytest.approx(0.120 + 16384 / 110e3, rel=1e-3)
+
+
+def test_inspect_takes_a_cache_of_float8(capsys):
+    case = ["--op", "gather_kv_cache", "--shape", "256,64,132", "--dtype", "float8_e4m3fn"]
+    assert _cli.main(["inspect", "--target", "ascend", *case]) == 0
+    assert "gather_kv_cache, 256x64x132" in capsys.readouterr().out
 
 
 def test_without_the_emulator_cpu_tensors_use_torch_and_never_the_interpreter(monkeypatch, capsys):

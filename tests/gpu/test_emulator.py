@@ -49,6 +49,21 @@ def test_a_copy_and_its_counts(launches):
     assert torch.equal(y, x[4:])
     assert (counts.store_sectors, counts.shared_cycles, counts.depth, counts.total_depth) == (256, 0, 1, 2)
     assert (counts.load_sectors, counts.program_load_sectors) == (16 * 17, 2 * 129)  # each straddles a sector
+    assert counts.store_lines == (64 if y.data_ptr() % 128 == 0 else 16 * 5)
+
+
+@triton.jit
+def narrow(x_ptr, y_ptr):
+    at = ((tl.program_id(2) * tl.num_programs(1) + tl.program_id(1)) * tl.num_programs(0) + tl.program_id(0)) * 256
+    at += tl.arange(0, 256)
+    tl.store(y_ptr + at, tl.load(x_ptr + at, eviction_policy="evict_last").to(tl.bfloat16))
+
+
+def test_what_inductor_needs_a_grid_of_three_axes_cache_hints_and_bfloat16():
+    x, y = torch.randn(24 * 256), torch.zeros(24 * 256, dtype=torch.bfloat16)
+    x[:2] = torch.tensor([1 + 2**-8, 1 + 3 * 2**-8])  # ties
+    narrow[2, 3, 4](x, y)
+    assert torch.equal(y, x.bfloat16())
 
 
 def test_dependent_loads(launches):

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 import torch
 
+from figures import pages
 from tests.support import device
 from tilemove import launch
-from tilemove.perf.inspection import tables
 
 ROOT = Path(__file__).parents[2]
 
@@ -39,7 +39,7 @@ def test_links_lead_somewhere():
     assert links and [link for link in links if not link.exists()] == []
 
 
-@pytest.mark.parametrize("page", tables.TABLES)
-def test_no_table_of_figures_is_stale(page):
+@pytest.mark.parametrize("page", pages.NAMES)
+def test_no_table_or_plot_is_stale(page):
     """It fails too for a case with no figure. Other tests hold the stored modelled times to the code."""
-    assert (ROOT / page).read_text() == tables.rewritten(page), "run perf/inspection/tables.py"
+    assert (ROOT / page).read_text() == pages.rewritten(page), "run `python -m figures`"

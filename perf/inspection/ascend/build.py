@@ -1,11 +1,12 @@
 """Turn the Linalg that Triton-Ascend emits into a host library that calls runtime.c for its memory accesses."""
 
 import itertools
-import math
 import re
 import subprocess
 import tempfile
 from pathlib import Path
+
+from tilemove.perf.inspection.ascend.counting import counted
 
 TOOLS = ("mlir-opt-19", "mlir-translate-19", "clang-19")
 PACKAGES = "mlir-19-tools llvm-19 clang-19 libclang-rt-19-dev"
@@ -27,13 +28,10 @@ GATHER_CALL = (
     r"(%\w+) = (?:func\.)?call @triton_gather\w*\((\S+), (\S+), \S+\)"
     r" : \((tensor<(\d+)x(\w+)>), (\S+), i32\) -> (\S+)"
 )
-# A fill stands for a scalar operand.
-VECTOR_OPERATION = r"\s*%\S+ = (arith\.(?!constant|bitcast)|linalg\.(?!fill)|tensor\.insert_slice|\S*call @triton_)"
-GATHERED, PLAIN = range(2)
 
 
 def kernel_library(linalg: str) -> bytes:
-    text = re.sub(GATHER_CALL, _gather_loop, re.sub(CUMSUM_CALL, _cumsum_loop, _count_lanes(linalg)))
+    text = re.sub(GATHER_CALL, _gather_loop, re.sub(CUMSUM_CALL, _cumsum_loop, counted(linalg)))
     text = re.sub(r".*(func\.func private @triton_|annotation\.mark).*", "", text)
     text = re.sub(r"func\.func @\w+", "func.func @kernel", text)
     if unknown := re.search(r".*(call @(?!rt_)|atomic|hivm\.hir|hfusion\.|inttoptr).*", text, re.IGNORECASE):
@@ -101,25 +99,6 @@ def _gather_loop(call: re.Match[str]) -> str:
       }}
       scf.yield %_done : {tile}
     }}"""
-
-
-def _count_lanes(linalg: str) -> str:
-    """Put rt_vector before each operation on a tile."""
-    out = []
-    for number, line in enumerate(linalg.splitlines()):
-        tiles = re.findall(r"tensor<((?:\d+x)+)(\w+)>", line)
-        if tiles and re.match(VECTOR_OPERATION, line):
-            gathers = "@triton_gather" in line
-            lanes = max(math.prod(map(int, shape.split("x")[:-1])) for shape, _ in tiles[-1 if gathers else 0:])
-            out += [
-                f"%_kind{number} = arith.constant {GATHERED if gathers else PLAIN} : index",
-                f"%_count{number} = arith.constant {lanes} : index",
-                f"func.call @rt_vector(%_kind{number}, %_count{number}) : (index, index) -> ()",
-            ]
-        out.append(line)
-        if line.startswith("module"):
-            out += [f"func.func private @{name}(index, index)" for name in ("rt_vector", "rt_gather_index")]
-    return "\n".join(out)
 
 
 def _instrument(text: str) -> str:

@@ -17,12 +17,12 @@ from triton.backends.compiler import GPUTarget
 
 from tilemove.launch._plan.layout import Layout, describe
 from tilemove.launch._runtime.backends import Backend
-from tilemove.perf.inspection import models, offline
-from tilemove.perf.inspection.ascend import build
+from tilemove.perf.inspection import offline
+from tilemove.perf.inspection.ascend import build, counting, model
 from tilemove.perf.inspection.replacing import replaced
 from tilemove.triton_kernels.common.targets import ASCEND
 
-ARCH, CORES = "Ascend910B3", 40
+ARCH, CORES = "Ascend910B3", model.CORES
 BULK, STRIDED, SCALAR = range(3)
 
 _one_launch = threading.Lock()  # the runtime's state is global
@@ -44,8 +44,11 @@ class Region(ctypes.Structure):
 class Run(NamedTuple):
     launched: offline.Launched
     traffic: dict[str, Region]
-    core_bytes: list[int]
-    work: list[models.CoreWork]
+    work: list[model.CoreWork]  # of each program
+
+    @property
+    def core_bytes(self) -> list[int]:
+        return [work.moved for work in self.work]
 
 
 @contextlib.contextmanager
@@ -66,7 +69,8 @@ def emulated(on_run: Callable[[Run], None], **fields: Any) -> Iterator[None]:
         stages["npubin"] = lambda linalg, metadata: build.kernel_library(read_metadata(linalg, metadata)[0])
 
     # A target of its own keeps host binaries apart from a real device's in Triton's cache.
-    version = hashlib.sha256(Path(build.__file__).read_bytes()).hexdigest()[:8]
+    sources = [Path(build.__file__).read_text(), Path(counting.__file__).read_text(), *model.CoreWork._fields]
+    version = hashlib.sha256("".join(sources).encode()).hexdigest()[:8]
     driver = offline.Driver(GPUTarget("npu", f"{ARCH}-emulated-{version}", 0), lambda call: on_run(_execute(call)))
     with (
         replaced(compiler, "add_stages", with_host_binary),
@@ -120,15 +124,15 @@ def _execute(launched: offline.Launched) -> Run:
     for name, value in launched.args.items():
         if name not in launched.source.constants:
             words += memref(value.data_ptr()) if name in tensors else [value]
-    work = numpy.zeros((launched.programs, len(models.CoreWork._fields) + 1), numpy.int64)  # then the bytes moved
+    work = numpy.zeros((launched.programs, len(model.CoreWork._fields)), numpy.int64)
     with _one_launch:
         fault = _runtime().launch(
             _load(launched.compiled.kernel).kernel, (ctypes.c_int64 * len(words))(*words), ctypes.c_int64(len(words)),
             regions, ctypes.c_int64(len(spans)), ctypes.c_int64(launched.programs),
-            ctypes.c_void_p(work.ctypes.data), ctypes.c_int64(models.ASCEND.least_burst),
+            ctypes.c_void_p(work.ctypes.data), ctypes.c_int64(model.LEAST_BURST),
         )
     if fault:
         raise MemoryFault(f"{launched.name}: {fault.decode()}")
     by_address = dict(zip(spans, regions, strict=True))
     traffic = {name: by_address[tensor.data_ptr()] for name, tensor in tensors.items()}
-    return Run(launched, traffic, work[:, -1].tolist(), [models.CoreWork(*row) for row in work[:, :-1].tolist()])
+    return Run(launched, traffic, [model.CoreWork(*row) for row in work.tolist()])

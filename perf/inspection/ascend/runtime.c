@@ -8,6 +8,7 @@
 typedef int64_t i64;
 enum { BULK, STRIDED, SCALAR, KINDS };
 enum { MOST_ARGUMENTS = 128, MOST_TILES = 8192, GENERATIONS = 3, SHORT_ROW = 32 };
+enum { CACHE_LINES = 256, LINE_BYTES = 64 };
 
 /* A tensor argument or, with no `writer`, a tile buffer. The Python side mirrors this struct. */
 typedef struct {
@@ -17,16 +18,18 @@ typedef struct {
     i64 copies[KINDS], moved[KINDS], short_rows;
 } Region;
 
-/* One program's work, for the cost model. The Python side mirrors this struct too. */
+/* One program's work, for the cost model. These are the fields of model.py's CoreWork. */
 typedef struct {
     struct { i64 instructions, bytes; } copies[2]; /* loads, then stores */
-    i64 scalars, lanes[2], moved;
+    i64 scalars, gathered, lanes, vector_instructions, elements, arithmetic, divisions;
+    i64 read_misses, free_loads, short_stores, moved;
 } Work;
 
 static Region *tensors, tiles[MOST_TILES];
 static void *tile_sites[MOST_TILES];
 static i64 n_tensors, n_tiles, program, least_burst;
 static Work *work;
+static i64 cached[CACHE_LINES]; /* the scalar unit's lines; each program starts with none */
 static jmp_buf abort_launch;
 static char message[200];
 int writes_may_race; /* as in a scatter that repeats an index */
@@ -100,9 +103,20 @@ static void tally(Region *r, int store, i64 width, const i64 *sizes, const i64 *
         if (sizes[axis] >= sizes[longest]) longest = axis;
     work[program].copies[store].instructions += strides[longest] < run ? bursts : bursts / sizes[longest];
     work[program].copies[store].bytes += bursts * (run * width > least_burst ? run * width : least_burst);
+    if (store && run * width < least_burst && bursts > 1 && strides[longest] != run)
+        work[program].short_stores += bursts;
 }
 
-void rt_vector(i64 kind, i64 lanes) { work[program].lanes[kind] += lanes; }
+/* Lines are numbered within their tensor, so that the count does not depend on where it was allocated. */
+static void read_scalar(Region *r, i64 byte) {
+    if (!r || !r->writer) return;
+    i64 line = ((r - tensors + 1) * 0x25LL << 40) + ((uintptr_t)r->base % LINE_BYTES + byte) / LINE_BYTES;
+    i64 *place = &cached[(line ^ line >> 8 ^ line >> 16 ^ line >> 40) % CACHE_LINES];
+    work[program].read_misses += *place != line;
+    *place = line;
+}
+
+void rt_count(i64 field, i64 amount) { ((i64 *)&work[program])[field] += amount; }
 
 void rt_gather_index(i64 index, i64 size) {
     if (index < 0 || index >= size) FAULT("out-of-bounds gather: element %" PRId64 " of %" PRId64, index, size);
@@ -112,6 +126,7 @@ void rt_scalar(char *base, i64 element, i64 width, i64 write) {
     Region *r = find_tensor(base); /* loops over a tile's lanes come here too, and are in range */
     touch(r, element, 1, 1, width, write);
     count(r, SCALAR, width, width);
+    if (!write) read_scalar(r, element * width);
 }
 
 /* Copy a box, padded to rank 4: n* are sizes, s* and d* source and target strides. */
@@ -136,7 +151,10 @@ void rt_copy(i64 width, i64 scalar, i64 n0, i64 n1, i64 n2, i64 n3,
     i64 bytes = n0 * n1 * n2 * n3 * width;
     count(from, scalar ? SCALAR : s3 == 1 ? BULK : STRIDED, bytes, n3 * width);
     count(to, scalar ? SCALAR : d3 == 1 ? BULK : STRIDED, bytes, n3 * width);
-    if (scalar) return;
+    if (scalar) {
+        read_scalar(from, s * width);
+        return;
+    }
     tally(from, 0, width, (i64[]){n0, n1, n2, n3}, (i64[]){s0, s1, s2, s3});
     tally(to, 1, width, (i64[]){n0, n1, n2, n3}, (i64[]){d0, d1, d2, d3});
 }
@@ -157,6 +175,7 @@ const char *launch(void (*kernel)(i64, ...), i64 *arguments, i64 n_arguments, Re
     memcpy(a, arguments, n_arguments * sizeof(i64));
     for (program = 0; program < programs; program++) {
         memcpy(a + n_arguments, (i64[]){programs, 1, 1, program, 0, 0}, 6 * sizeof(i64));
+        memset(cached, 0, sizeof cached);
         kernel(SIXTY_FOUR(0), SIXTY_FOUR(64));
     }
     return NULL;

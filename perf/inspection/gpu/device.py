@@ -82,11 +82,10 @@ class Launcher(CudaLauncher):
             super().__call__(*args)
         finally:
             libcuda.receive_launches(None)
-        for (grid, *extents, shared_bytes), parameters in received:
-            if extents[:2] != [1, 1]:
-                raise NotImplementedError("a grid with more than one dimension")
-            if extents[2:] != [self.kernel.threads, 1, 1]:
-                raise Fault(f"{self.kernel.name} needs {self.kernel.threads} threads, but was given {extents[2:]}")
+        for config, parameters in received:
+            grid, threads, shared_bytes = config[:3], config[3:6], config[6]
+            if threads != [self.kernel.threads, 1, 1]:
+                raise Fault(f"{self.kernel.name} needs {self.kernel.threads} threads, but was given {threads}")
             counts = executor.execute(self.kernel, grid, shared_bytes, parameters, executor.memory_of(args))
             triton.runtime.driver.active.launches.append(counts)  # the kernel outlives the driver that loaded it
 

@@ -1,5 +1,6 @@
 """Run one launch of a kernel's PTX on CPU tensors."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -28,14 +29,15 @@ def memory_of(arguments: Iterable[Any]) -> Memory:
 
 
 def execute(
-    kernel: Kernel, grid: int, shared_bytes: int, parameters: Sequence[int], memory: Memory,
+    kernel: Kernel, grid: Sequence[int], shared_bytes: int, parameters: Sequence[int], memory: Memory,
     programs: Sequence[int] | None = None, observe: Callable[[Access], None] | None = None,
 ) -> Counts:
-    """Run a one-dimensional `grid`, or only some of its `programs`."""
-    programs = range(grid) if programs is None else programs
+    """Run a `grid` of three axes, or only some of its `programs`, which are numbered along x first."""
+    programs = range(math.prod(grid)) if programs is None else programs
     handlers = [handler_for(instruction.opcode) for instruction in kernel.code]  # reached or not
     counts, step = Counts(kernel.name, len(programs)), BATCH_THREADS // kernel.threads
-    symbols = {**dict(zip(kernel.parameters, parameters, strict=True)), "%nctaid.x": grid, "global_smem": 0}
+    symbols = dict(zip(kernel.parameters, parameters, strict=True), global_smem=0)
+    symbols |= {f"%nctaid.{axis}": size for axis, size in zip("xyz", grid, strict=True)}
     with numpy.errstate(all="ignore"):
         for first in range(0, len(programs), step):
             ids = numpy.array(programs[first:first + step])

@@ -1,4 +1,4 @@
-"""What each PTX instruction does. Those that no kernel here compiles to are left out, and raise."""
+"""What each PTX instruction does. Those that neither our kernels nor Inductor's use are left out, and raise."""
 
 import functools
 import re
@@ -47,6 +47,11 @@ def _widened(a: Array) -> Array:
 
 def _halves(a: Array) -> Array:
     return a.copy().view("f2").reshape(-1, 2)
+
+
+def _bfloat16(bits: Array) -> Array:
+    """Of float32 bits, rounded to the nearest even."""
+    return np.where(bits & 0x7FFFFFFF > 0x7F800000, 0x7FFF, (bits + 0x7FFF + (bits >> 16 & 1)) >> 16).astype("u4")
 
 
 def _with_one_nan(function: Callable[..., Array], a: Array, b: Array) -> Array:
@@ -110,10 +115,14 @@ computes(rf"mul\.hi\.{INT}", lambda a, b: (_widened(a) * _widened(b) >> 8 * a.it
 computes(r"shf\.l\.wrap\.b32", lambda a, b, n: (_widened(b) << 32 | a) << (n & 31) >> 32)
 computes(r"shf\.r\.wrap\.b32", lambda a, b, n: (_widened(b) << 32 | a) >> (n & 31))
 computes(r"cvt\.rn\.f16x2\.f32", lambda a, b: _widened(a.astype("f2").view("u2")) << 16 | b.astype("f2").view("u2"))
+computes(r"cvt\.f32\.bf16", lambda a: a.astype("u4") << 16, "b16")
+computes(r"cvt\.rn\.bf16\.f32", _bfloat16, "b32")
+computes(r"cvt\.rn\.bf16x2\.f32", lambda a, b: _bfloat16(a) << 16 | _bfloat16(b), "b32", "b32")
 computes(r"add\.rn\.f16x2", lambda a, b: (_halves(a) + _halves(b)).view("u4").ravel(), "b32", "b32")
 computes(r"popc\.b32", lambda a: np.sum([a >> bit & 1 for bit in range(32)], 0))
 computes(r"prmt\.b32", _permute)
 computes(r"ld\.param\.[bsu]\d+|cvta(\.to)?\.global\.u64", lambda a: a)
+handles(r"createpolicy\..*")(lambda batch, i: None)  # a cache hint changes no result
 
 
 @handles(r"cvt(\.[su](8|16|32|64)){2}|cvt\.f32\.f16|cvt\.rn\.f16\.f32")
@@ -141,7 +150,7 @@ def _copy(batch: Batch, i: Instruction) -> None:
         batch.write(name, value)
 
 
-@handles(r"(ld|st)\.(global|shared(::cta)?)(\.v[24])?\.[bsuf]\d+")
+@handles(r"(ld|st)\.(global|shared(::cta)?)(\.(ca|cg|nc|L1::evict_\w+|L2::cache_hint))*(\.v[24])?\.[bsuf]\d+")
 def _access(batch: Batch, i: Instruction) -> None:
     if i.parts[0] == "st":
         words = np.stack([batch.full(batch.read(name, i.types[0])) for name in i.operands[1]], 1)

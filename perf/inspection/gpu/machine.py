@@ -14,7 +14,7 @@ from tilemove.perf.inspection.gpu.parser import Instruction, Kernel, family
 
 Array = NDArray[Any]
 Handler = Callable[["Batch", Instruction], None]
-WARP, BANKS = 32, 32
+WARP, BANKS, LINE = 32, 32, 128
 MOST_STEPS = 5_000_000  # for one batch; more is taken for an endless loop
 POISON = 0xA5A5A5A5A5A5A5A5
 
@@ -31,6 +31,7 @@ class Counts:
     instructions: int = 0  # PTX instructions, once for each warp that has a lane in them
     load_sectors: int = 0  # distinct within each warp's instruction, summed
     store_sectors: int = 0
+    store_lines: int = 0  # the same, in lines of 128 bytes
     program_load_sectors: int = 0  # distinct within each program, summed: what a perfect L1 cache would miss
     shared_cycles: int = 0  # one for each shuffle, and for each word that a shared access needs from its busiest bank
     depth: int = 0  # of the worst program
@@ -74,7 +75,9 @@ class Batch:
         self.slot, tid = np.divmod(self.thread, kernel.threads)
         self.lane, self.warps = tid % WARP, len(self.thread) // WARP
         self.stamps = (programs[self.slot] + 1) << PROGRAM_SHIFT | tid // WARP
-        self.registers = {"%tid.x": tid.astype("u4"), "%ctaid.x": programs[self.slot].astype("u4")}
+        self.registers = {"%tid.x": tid.astype("u4")}
+        ids = np.unravel_index(programs[self.slot], [symbols[f"%nctaid.{axis}"] for axis in "zyx"])
+        self.registers |= {f"%ctaid.{axis}": along.astype("u4") for axis, along in zip("zyx", ids, strict=True)}
         self.shared_bytes, self.pitch = shared_bytes, shared_bytes // 16 * 16 + 16
         self._shared = np.full(len(programs) * self.pitch + 16, POISON & 255, np.uint8)
         self.shared_base = -(-self._shared.ctypes.data // 16) * 16
@@ -197,6 +200,7 @@ class Batch:
                 self.observe(Access("store" if store else "load", addresses, warp, rows.shape[1]))
             if store:
                 self.counts.store_sectors += requests
+                self.counts.store_lines += len(distinct(warp << 48 | addresses // LINE))
             else:
                 self.counts.load_sectors += requests
                 self.loaded.append(distinct(self.slot[mask] << 48 | addresses // SECTOR))

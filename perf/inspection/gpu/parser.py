@@ -55,7 +55,7 @@ def parse(ptx: str) -> Kernel:
             registers |= {family(name): kind[1:] for name in re.findall(r"[%a-z]\w*", names)}
         elif text.endswith(":"):
             labels[text[:-1]] = len(code)
-        elif not text.startswith(".pragma") and (match := STATEMENT.fullmatch(text)):
+        elif not text.startswith((".pragma", ".local ")) and (match := STATEMENT.fullmatch(text)):
             negated, guard, opcode, rest = match.groups()
             parts = opcode.split(".")
             operands = [re.findall(r"[^\s,+{}[\]]+", operand) for operand in OPERAND.findall(rest)]
