@@ -41,7 +41,7 @@ class Engine:
         shape = config.n_layer, 2, SEATS * BLOCKS_EACH, BLOCK_SIZE, *row
         self.pool = torch.zeros(math.prod(shape) * model.dtype.itemsize, dtype=torch.uint8, device=DEVICE)
         self.caches = [layer.unbind() for layer in self.pool.view(model.dtype).view(shape)]
-        self.write = torch.compile(launch.scatter_kv_cache, fullgraph=True)
+        self.write: Callable[..., None] = torch.compile(launch.scatter_kv_cache, fullgraph=True)
         self.context = torch.empty(2, CONTEXT, *row, device=DEVICE)
         self.positions, self.slots = torch.empty(2, TOKENS, dtype=torch.int64, device=DEVICE)
         self.key_positions = torch.empty(CONTEXT, dtype=torch.int64, device=DEVICE)

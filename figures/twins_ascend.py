@@ -62,7 +62,7 @@ def select_rows(
 
 def _priced(call: Callable[[], Any], right: Callable[[], bool], scale: float = 1, cores: int = model.CORES) -> float:
     runs: list[device.Run] = []
-    with device.emulated(runs.append, tunes=False, picks=True):
+    with device.emulated(runs.append, tunes=False, gathers=True):
         call()
     if not right():
         raise RuntimeError("a twin's result is wrong")

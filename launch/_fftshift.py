@@ -1,4 +1,4 @@
-"""`fftshift` and `ifftshift`. They are rolls, so `roll`'s kernel, torch form and registration serve them."""
+"""`fftshift` and `ifftshift`. They are rolls, so `roll`'s kernel, reference and registration serve them."""
 
 import torch
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import torch
 
-from tilemove.launch._plan.layout import describe
+from tilemove.launch._contracts.roll import ROLL
+from tilemove.launch._contracts.slice import STRIDED_SLICE
 from tilemove.launch._plan.symbolic import FAR
-from tilemove.launch._roll import ROLL, plan_roll
 from tilemove.launch._runtime.backends import TORCH, default_device, for_device
-from tilemove.launch._slice import plan_ranges, strided_slice
+from tilemove.launch._slice import strided_slice
 from tilemove.launch._torch import private
 from tilemove.launch._torch.library import ATEN, hidden_from_dynamo
 from tilemove.launch._torch.listeners import tell
@@ -90,8 +90,8 @@ def _takes(x: torch.Tensor) -> bool:
 def _roll(x: torch.Tensor, shifts: Sequence[int], dims: Sequence[int] = ()) -> torch.Tensor | None:
     if x.is_cpu and dims and x.ndim in (4, 5) and x.stride(1) <= x.stride(-1):
         return None  # on a CPU, torch's result could be channels-last
-    result = plan_roll(describe(x), tuple(shifts), tuple(dims), None)(None, x)
-    tell(ROLL, (x, shifts, dims), {})
+    result = ROLL.run([x, tuple(shifts), tuple(dims), None])
+    tell(ROLL.overload, (x, shifts, dims), {})
     return result
 
 
@@ -99,6 +99,6 @@ def _flip(x: torch.Tensor, dims: Sequence[int]) -> torch.Tensor:
     out = torch.empty_like(x)  # torch keeps the input's order of axes
     backwards = (-1,) * len(dims)
     ranges = backwards, (-FAR,) * len(dims), tuple(dims), backwards
-    plan_ranges(describe(x), ranges, describe(out))(out, x)
+    STRIDED_SLICE.run([x, *ranges, out])
     tell(strided_slice, (x.detach(), *ranges), {"out": out})
     return out

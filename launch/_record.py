@@ -14,7 +14,7 @@ import numpy
 import torch
 
 from tilemove.launch._plan.arguments import integer, integers, is_sequence, leaves
-from tilemove.launch._plan.layout import Layout, describe
+from tilemove.launch._plan.layout import Layout
 from tilemove.launch._roll_rows import stays_a_tensor
 from tilemove.launch._runtime import stored
 from tilemove.launch._runtime.backends import for_device
@@ -99,10 +99,10 @@ def _launcher_arguments(launcher: Any, args: Sequence[Any], keywords: Mapping[st
 
 def _encoded(value: Any, with_values: bool = False) -> Any:
     if isinstance(value, torch.Tensor):
-        layout = Layout(*describe(value))
+        layout = Layout.of(value)
         encoded = {
             "shape": list(layout.shape), "strides": layout.strides, "dtype": str(layout.dtype).removeprefix("torch."),
-            "offset": max(layout.phase, 0) // value.itemsize, "conj": layout.conjugate, "neg": layout.negative,
+            "offset": layout.misalignment // value.itemsize, "conj": value.is_conj(), "neg": value.is_neg(),
         }
         if with_values:
             encoded["values"] = base64.b64encode(zlib.compress(value.cpu().numpy().astype("<i8").tobytes())).decode()

@@ -14,7 +14,7 @@ import triton
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from tilemove.launch._runtime import backends, installation
-from tilemove.launch._runtime.launch import Launch
+from tilemove.launch._runtime import plans
 from tilemove.perf.bench.device_checks import preferring
 from tilemove.perf.inspection import interpreting
 from tilemove.perf.inspection.trace import watching
@@ -150,7 +150,7 @@ def forced_tiling(config):
             backend = interpreter(config.target)
         label = None if any(config is other for other in UNFORCED) else config.label
         if config.target is ASCEND:
-            backend = dataclasses.replace(backend, picks=label is not None)
+            backend = dataclasses.replace(backend, gathers=label is not None)
         with backends.forced(backends.TORCH) if config is TORCH_FORM else preferring(label, backend):
             yield
 
@@ -175,9 +175,9 @@ def without_plans():
 
 
 @contextlib.contextmanager
-def no_new_launches():
-    """Every call in the block must take a launch that was planned before it."""
-    with mock.patch.object(Launch, "__init__", side_effect=AssertionError("a launch was planned")):
+def no_new_plans():
+    """Every call in the block must fit a plan that was made before it."""
+    with mock.patch.object(plans, "Trace", side_effect=AssertionError("a call was planned")):
         yield
 
 

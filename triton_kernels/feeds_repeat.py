@@ -7,33 +7,34 @@ import triton.language as tl
 
 from tilemove.triton_kernels.common.blocks import (
     Arguments,
-    buffer_lanes,
+    buffer_elements,
     cdiv,
+    chunks_per_sample,
     outer_tiles,
+    power_of_four,
     power_of_two,
-    register_lanes,
-    shares_of_a_member,
+    register_elements,
     snug_block,
     tile_shape,
     word_bytes,
 )
-from tilemove.triton_kernels.common.counts import block_start, clamped, count_at, find_block, rank
+from tilemove.triton_kernels.common.counts import block_start, clamped, count_at, find_block, search
 from tilemove.triton_kernels.common.targets import ASCEND, GPU, INTERPRETER, VECTOR_BYTES, Target
 from tilemove.triton_kernels.common.tiles import (
     along,
+    arange_along,
     as_index,
+    first_of,
     indices,
-    lanes,
     offset,
     outer_offsets,
     own_tiles,
     take_axis,
-    take_member,
-    tile_axis,
+    take_sample,
     tiles_along,
 )
-from tilemove.triton_kernels.common.tuning import Config, autotune, together, unspecialised
-from tilemove.triton_kernels.common.words import load, store, store_zeros
+from tilemove.triton_kernels.common.tuning import Config, autotune, heuristics, unspecialised
+from tilemove.triton_kernels.common.words import load, store_zeros
 
 CONFIGS = [
     Config(ASCEND, 16384),
@@ -46,7 +47,7 @@ CONFIGS = [
 # Rows up to this many bytes are loaded once and repeated on chip.
 STAGED_ROW = 128
 # Tiles that a program writes, at most, after one search; small outputs keep enough programs to fill a GPU.
-TILES_PER_SHARE, FEWEST_SHARES = 4, 512
+TILES_PER_CHUNK, FEWEST_CHUNKS = 4, 512
 
 
 def counts_per_block(target: Target, row_bytes: int) -> int:
@@ -59,83 +60,85 @@ def counts_per_block(target: Target, row_bytes: int) -> int:
 def _block_shape(args: Arguments) -> list[int]:
     target, word = args["TARGET"], word_bytes(args["out_ptr"])
     sizes = [args["size0"] or 1, args["size1"] or 1]
+    if target.compiles and not args["size_bucket"]:
+        sizes = [power_of_four(min(size, args["TILE_BYTES"] // word // 4)) for size in sizes]
     if target.pads_buffer:
         strides = ["out_row_stride"] if args["size0"] is None else ["feeds_stride0", "out_stride0"]
-        lanes = buffer_lanes(args, word, sizes[0], all(args[name] is None for name in strides))
-        if args["FEEDS_SIGN"] or args["OUT_SIGN"]:
-            lanes //= 16  # a sign needs the offsets in the buffer too
-        blocks = tile_shape(lanes, [power_of_two(size) for size in sizes])
+        elements = buffer_elements(args, word, sizes[0], all(args[name] is None for name in strides))
+        blocks = tile_shape(elements, [power_of_two(size) for size in sizes])
     else:
-        lanes = register_lanes(args, word, args["ALIGN"] * word == VECTOR_BYTES and sizes[0] * word > STAGED_ROW)
+        elements = register_elements(args, word, args["ALIGN"] * word == VECTOR_BYTES and sizes[0] * word > STAGED_ROW)
         limits = [snug_block(sizes[0], 512 // word), snug_block(sizes[1], 4)]
         # Leave room for several rows, which then share one look-up.
-        blocks = tile_shape(lanes // 4, limits, [0] if args["feeds_stride0"] is None else [0, 1])
-    rows = lanes // math.prod(blocks)
+        blocks = tile_shape(elements // 4, limits, [0] if args["feeds_stride0"] is None else [0, 1])
+    rows = elements // math.prod(blocks)
     return [*blocks, rows if target.compiles else min(rows, power_of_two(max(args["rows"], 2)))]
 
 
-def _column_tiles(args: Arguments) -> int:
-    """Of all the members."""
-    in_tile = cdiv(args["size0"] or 1, args["BLOCK0"]) * cdiv(args["size1"] or 1, args["BLOCK1"])
-    return in_tile * outer_tiles(args) * (args["members"] or 1)
-
-
-def _count_shares(args: Arguments) -> int:
+def _count_chunks(args: Arguments, block_rows: int, column_tiles: int) -> int:
     target, rows = args["TARGET"], args["rows"]
     if target.loops_over_tiles:
-        return min(rows, shares_of_a_member(args["cores"], args["members"] or 1))
-    row_tiles = cdiv(rows, args["BLOCK_ROWS"])
-    shares = cdiv(row_tiles, TILES_PER_SHARE)
+        return min(rows, chunks_per_sample(args["cores"], args["batch"] or 1))
+    row_tiles = cdiv(rows, block_rows)
+    chunks = cdiv(row_tiles, TILES_PER_CHUNK)
     if not target.has_warps:
-        return shares
-    # Fill the device, and spread sparse counts out, but keep a share long beside the counts that it reads.
-    filling = min(cdiv(FEWEST_SHARES, _column_tiles(args)), cdiv(row_tiles, 2))
-    return max(shares, filling, min(args["n"] // (2 * args["COUNTS"]), rows))
+        return chunks
+    # Fill the device, and spread sparse counts out, but keep a chunk long beside the counts that it reads.
+    filling = min(cdiv(FEWEST_CHUNKS, column_tiles), cdiv(row_tiles, 2))
+    return max(chunks, filling, min(args["n"] // (2 * args["COUNTS"]), rows))
+
+
+def _tiling(args: Arguments) -> Arguments:
+    block0, block1, rows = _block_shape(args)
+    in_tile = cdiv(args["size0"] or 1, block0) * cdiv(args["size1"] or 1, block1)
+    column_tiles = in_tile * outer_tiles(args) * (args["batch"] or 1)
+    chunks = _count_chunks(args, rows, column_tiles)
+    return {
+        "BLOCK0": block0, "BLOCK1": block1, "ROWS": rows, "ROW_DIM": 2 if block1 > 1 else int(block0 > 1),
+        "STAGED": block0 * block1 * word_bytes(args["out_ptr"]) <= STAGED_ROW,
+        "chunks": chunks, "chunk_rows": cdiv(args["rows"], chunks), "tiles": chunks * column_tiles,
+    }
 
 
 @triton.jit
 def _rows(
-    first: tl.tensor, stop: tl.tensor, stride: tl.tensor, column_at: tl.tensor, columns: tl.tensor,
-    ROWS: tl.constexpr, DIM: tl.constexpr, ALIGN: tl.constexpr, WIDE: tl.constexpr,
+    first: tl.tensor, stop: tl.tensor, stride: tl.tensor, column_at: tl.tensor, columns: tl.tensor, TILE: tl.constexpr
 ) -> tuple:
     """Offsets and mask of a tile of rows from `first`, short of `stop`."""
-    _, _, mask = tile_axis(0, stop - first, ROWS, DIM, False)
-    return offset(indices(as_index(first, WIDE), ROWS, DIM), stride, ALIGN) + column_at, mask & columns
+    row = indices(as_index(first, TILE.value.WIDE), TILE.value.ROWS, TILE.value.ROW_DIM)
+    mask = first_of(stop - first, TILE.value.ROWS, TILE.value.ROW_DIM) & columns
+    return offset(row, stride, TILE.value.ALIGN) + column_at, mask
 
 
 @triton.jit
 def _repeat_as_boxes(
     feeds_ptr: tl.tensor, counts_ptr: tl.tensor, ends_ptr: tl.tensor, out_ptr: tl.tensor,
     n: tl.tensor, rows: tl.tensor, counts_stride: tl.tensor, feeds_row_stride: tl.tensor, out_row_stride: tl.tensor,
-    row: tl.tensor, stop: tl.tensor, feeds_at: tl.tensor, out_at: tl.tensor, columns: tl.tensor,
-    COUNTS: tl.constexpr, FEEDS_SIGN: tl.constexpr, OUT_SIGN: tl.constexpr, WIDE: tl.constexpr, TARGET: tl.constexpr,
-    ROWS: tl.constexpr, DIM: tl.constexpr,
+    row: tl.tensor, stop: tl.tensor, feeds_at: tl.tensor, out_at: tl.tensor, columns: tl.tensor, TILE: tl.constexpr,
 ) -> tl.tensor:
     """Write from `row` until `stop` or the last copy, and return the row reached.
 
     A tile of different rows is no bulk copy, so load one row and store it as a box. These are `for` loops because
     Ascend's compiler double-buffers nothing inside a `while`.
     """
+    COUNTS: tl.constexpr = TILE.value.COUNTS
     blocks = (tl.cast(n, tl.int64) + (COUNTS - 1)) // COUNTS
-    first_block = find_block(ends_ptr, tl.zeros((), tl.int64), blocks, row, rows, 0, TARGET)
-    last_block = find_block(ends_ptr, first_block, blocks, stop - 1, rows, 0, TARGET)
+    first_block = find_block(ends_ptr, tl.zeros((), tl.int64), blocks, row, rows, 0, TILE)
+    last_block = find_block(ends_ptr, first_block, blocks, stop - 1, rows, 0, TILE)
     for block in range(first_block, last_block + 1):
         end = block_start(ends_ptr, tl.cast(block, tl.int64), rows)
-        first_feed = tl.cast(block, tl.int64) * COUNTS
-        feeds = tl.minimum(n - first_feed, COUNTS)
+        first_source = tl.cast(block, tl.int64) * COUNTS
+        sources = tl.minimum(n - first_source, COUNTS)
         if ends_ptr is not None:
-            feeds *= (tl.load(ends_ptr + block) > row).to(tl.int64)
-        for k in range(feeds):
-            end = tl.minimum(end + count_at(counts_ptr, counts_stride, first_feed + k, rows), stop)
+            sources *= (tl.load(ends_ptr + block) > row).to(tl.int64)
+        for k in range(sources):
+            end = tl.minimum(end + count_at(counts_ptr, counts_stride, first_source + k, rows), stop)
             if end > row:
-                at = feeds_at + offset(first_feed + k, feeds_row_stride, 1)
-                if DIM == 0:
-                    words = load(feeds_ptr, at, None, FEEDS_SIGN)
-                else:
-                    words = load(feeds_ptr, at, columns, FEEDS_SIGN)
-                for first in range(row, end, ROWS):
-                    to, mask = _rows(first, end, out_row_stride, out_at, columns, ROWS, DIM, 1, WIDE)
-                    store(out_ptr, to, tl.broadcast(words, to)[0], mask, OUT_SIGN)
+                at = feeds_at + offset(first_source + k, feeds_row_stride)
+                words = load(feeds_ptr + at, None if TILE.value.ROW_DIM == 0 else columns)
+                for first in range(row, end, TILE.value.ROWS):
+                    to, mask = _rows(first, end, out_row_stride, out_at, columns, TILE)
+                    tl.store(out_ptr + to, tl.broadcast(words, to)[0], mask)
             row = tl.maximum(row, end)
     return row
 
@@ -144,104 +147,92 @@ def _repeat_as_boxes(
 def _repeat_by_search(
     feeds_ptr: tl.tensor, counts_ptr: tl.tensor, ends_ptr: tl.tensor, out_ptr: tl.tensor,
     n: tl.tensor, rows: tl.tensor, counts_stride: tl.tensor, feeds_row_stride: tl.tensor, out_row_stride: tl.tensor,
-    row: tl.tensor, stop: tl.tensor, feeds_at: tl.tensor, out_at: tl.tensor, columns: tl.tensor,
-    COUNTS: tl.constexpr, FEEDS_SIGN: tl.constexpr, OUT_SIGN: tl.constexpr, WIDE: tl.constexpr, TARGET: tl.constexpr,
-    ROWS: tl.constexpr, DIM: tl.constexpr, WIDTH: tl.constexpr, ALIGN: tl.constexpr, STAGED: tl.constexpr,
+    row: tl.tensor, stop: tl.tensor, feeds_at: tl.tensor, out_at: tl.tensor, columns: tl.tensor, TILE: tl.constexpr,
 ) -> tl.tensor:
-    """As `_repeat_as_boxes`, but each row of a tile searches a block of counts for its feed."""
+    """As `_repeat_as_boxes`, but each row of a tile searches a block of counts for its source."""
+    COUNTS: tl.constexpr = TILE.value.COUNTS
+    ROWS: tl.constexpr = TILE.value.ROWS
+    DIM: tl.constexpr = TILE.value.ROW_DIM
+    WIDTH: tl.constexpr = TILE.value.BLOCK0 * TILE.value.BLOCK1
     block, blocks = tl.zeros((), tl.int64), (tl.cast(n, tl.int64) + (COUNTS - 1)) // COUNTS
     while (row < stop) & (block < blocks):
-        block = find_block(ends_ptr, block, blocks, row, rows, 0, TARGET)
-        feed = block * COUNTS
-        index = feed + tl.arange(0, COUNTS)
-        counts = clamped(tl.load(counts_ptr + offset(index, counts_stride, 1), index < n, 0), rows)
+        block = find_block(ends_ptr, block, blocks, row, rows, 0, TILE)
+        index, first_source = block * COUNTS + tl.arange(0, COUNTS), as_index(block * COUNTS, TILE.value.WIDE)
+        counts = clamped(tl.load(counts_ptr + offset(index, counts_stride), index < n, 0), rows)
         sums = block_start(ends_ptr, block, rows) + tl.cumsum(counts, 0)
         end = tl.maximum(tl.minimum(tl.max(sums, 0), stop), row)
         ends = clamped(sums - row, end - row).to(tl.int32)
-        if STAGED:
+        if TILE.value.STAGED:
             used = ends > clamped(sums - counts - row, end - row)
-            at = feeds_at + offset(as_index(feed, WIDE) + lanes(COUNTS, DIM), feeds_row_stride, ALIGN)
-            staged = tl.reshape(load(feeds_ptr, at, columns & along(used, DIM), FEEDS_SIGN), (COUNTS * WIDTH,))
+            at = feeds_at + offset(first_source + arange_along(COUNTS, DIM), feeds_row_stride, TILE.value.ALIGN)
+            staged = tl.reshape(load(feeds_ptr + at, columns & along(used, DIM)), (COUNTS * WIDTH,))
         for done in range(0, (end - row).to(tl.int32), ROWS):
-            to, mask = _rows(row + done, end, out_row_stride, out_at, columns, ROWS, DIM, ALIGN, WIDE)
-            source = rank(ends, done, (end - row - 1).to(tl.int32), ROWS, COUNTS, TARGET)
-            if STAGED:
-                if WIDTH > 1:  # a broadcast would make every lane of a row repeat the search
-                    place = tl.arange(0, ROWS * WIDTH)
-                    source = tl.gather(source, place // WIDTH, 0) * WIDTH + place % WIDTH
+            to, mask = _rows(row + done, end, out_row_stride, out_at, columns, TILE)
+            source = search(ends, done + tl.arange(0, ROWS), TILE)
+            if TILE.value.STAGED:
+                if WIDTH > 1:  # a broadcast would make every element of a row repeat the search
+                    element = tl.arange(0, ROWS * WIDTH)
+                    source = tl.gather(source, element // WIDTH, 0) * WIDTH + element % WIDTH
                 words = tl.reshape(tl.gather(staged, source, 0), to.shape)
             else:
-                picked = feeds_at + offset(as_index(feed, WIDE) + along(source, DIM), feeds_row_stride, ALIGN)
-                words = load(feeds_ptr, picked, mask, FEEDS_SIGN)
-            store(out_ptr, to, words, mask, OUT_SIGN)
+                source_at = feeds_at + offset(first_source + along(source, DIM), feeds_row_stride, TILE.value.ALIGN)
+                words = load(feeds_ptr + source_at, mask)
+            tl.store(out_ptr + to, words, mask)
         row = end
         block += 1
     return row
 
 
-@autotune(CONFIGS, key=["LAYOUT"])
-@triton.heuristics({
-    **together(("BLOCK0", "BLOCK1", "BLOCK_ROWS"), _block_shape),
-    "STAGED": lambda args: args["BLOCK0"] * args["BLOCK1"] * word_bytes(args["out_ptr"]) <= STAGED_ROW,
-    "shares": _count_shares,
-    "share_rows": lambda args: cdiv(args["rows"], args["shares"]),
-    "tiles": lambda args: args["shares"] * _column_tiles(args),
-})
+@autotune(CONFIGS, key=["layout"])
+@heuristics(_tiling)
 @unspecialised
 def feeds_repeat(
     feeds_ptr: tl.tensor, counts_ptr: tl.tensor, ends_ptr: tl.tensor, out_ptr: tl.tensor,
     n: tl.tensor, rows: tl.tensor, counts_stride: tl.tensor, feeds_row_stride: tl.tensor, out_row_stride: tl.tensor,
     size0: tl.tensor, feeds_stride0: tl.tensor, out_stride0: tl.tensor,
     size1: tl.tensor, feeds_stride1: tl.tensor, out_stride1: tl.tensor,
-    outer_size: tl.tensor, feeds_outer_stride: tl.tensor, out_outer_stride: tl.tensor, MORE_AXES: tl.constexpr,
-    members: tl.tensor, counts_member_stride: tl.tensor, feeds_member_stride: tl.tensor, out_member_stride: tl.tensor,
-    COUNTS: tl.constexpr, ALIGN: tl.constexpr, FEEDS_SIGN: tl.constexpr, OUT_SIGN: tl.constexpr, WIDE: tl.constexpr,
-    TARGET: tl.constexpr, cores: tl.tensor, size_bucket: tl.tensor, LAYOUT: tl.constexpr, TILE_BYTES: tl.constexpr,
-    BLOCK0: tl.constexpr, BLOCK1: tl.constexpr, BLOCK_ROWS: tl.constexpr, STAGED: tl.constexpr,
-    shares: tl.tensor, share_rows: tl.tensor, tiles: tl.tensor,
+    outer_size: tl.tensor, feeds_outer_stride: tl.tensor, out_outer_stride: tl.tensor,
+    batch: tl.tensor, counts_batch_stride: tl.tensor, feeds_batch_stride: tl.tensor, out_batch_stride: tl.tensor,
+    chunks: tl.tensor, chunk_rows: tl.tensor, tiles: tl.tensor, TILE: tl.constexpr,
 ) -> None:
-    """Write `rows` rows: each of the `n` feeds as often as its count says, then zeros.
+    """Write `rows` rows: each of the `n` rows of `feeds` as often as its count says, then zeros.
 
-    Programs take equal shares of the *output*, so skewed counts cost nothing. `ends_ptr` holds the running sum
-    after each block of COUNTS counts, and is None for a single block. Axes 0 and 1 are a row's. LAYOUT is
-    "short rows", "aligned" or "unaligned". All that holds for each of a batch's `members`, unless that is None.
+    Programs take equal chunks of the *output*, so skewed counts cost nothing. `ends_ptr` holds the running sum
+    after each block of COUNTS counts, and is None for a single block. Axes 0 and 1 are a row's. All that holds for
+    each sample of a `batch`, unless that is None.
     """
-    LOOPS: tl.constexpr = TARGET.value.loops_over_tiles
-    ROW_DIM: tl.constexpr = 2 if BLOCK1 > 1 else (1 if BLOCK0 > 1 else 0)
+    LOOPS: tl.constexpr = TILE.value.TARGET.loops_over_tiles
+    ALIGN: tl.constexpr = TILE.value.ALIGN
+    WIDE: tl.constexpr = TILE.value.WIDE
     first_tile, last_tile = own_tiles(tiles, LOOPS)
     for tile in range(first_tile, last_tile):
-        rest, start0, _, mask0 = take_axis(as_index(tile, WIDE), size0, BLOCK0, 0, False, ALIGN, LOOPS)
-        rest, start1, _, mask1 = take_axis(rest, size1, BLOCK1, 1, False, 1, False)
-        share, feeds_at, out_at = outer_offsets(
-            rest, outer_size, feeds_outer_stride, out_outer_stride, MORE_AXES, ALIGN, ALIGN, WIDE
+        rest, start0, _, mask0 = take_axis(as_index(tile, WIDE), size0, TILE.value.BLOCK0, 0, False, ALIGN, LOOPS)
+        rest, start1, _, mask1 = take_axis(rest, size1, TILE.value.BLOCK1, 1, False, 1, False)
+        rest, feeds_at, out_at = outer_offsets(
+            rest, outer_size, feeds_outer_stride, out_outer_stride, TILE, ALIGN, ALIGN
         )
-        i0, i1, columns = indices(start0, BLOCK0, 0), indices(start1, BLOCK1, 1), mask0 & mask1
+        i0, i1, columns = indices(start0, TILE.value.BLOCK0, 0), indices(start1, TILE.value.BLOCK1, 1), mask0 & mask1
         feeds_at = feeds_at + offset(i0, feeds_stride0, ALIGN) + offset(i1, feeds_stride1, ALIGN)
         out_at = out_at + offset(i0, out_stride0, ALIGN) + offset(i1, out_stride1, ALIGN)
 
-        member, share = take_member(share, shares, members)
-        share, counts, ends_at = share.to(tl.int64), counts_ptr, member * tiles_along(n, COUNTS)
-        if members is not None:
-            counts += member * counts_member_stride
-            feeds_at += offset(as_index(member, WIDE), feeds_member_stride, ALIGN)
-            out_at += offset(as_index(member, WIDE), out_member_stride, ALIGN)
-        if LOOPS:
-            row, stop = share * rows // shares, (share + 1) * rows // shares
-        else:
-            row, stop = share * share_rows, tl.minimum((share + 1) * share_rows, rows)
-        if TARGET.value.box_masks_only:
+        sample, chunk = take_sample(rest, chunks, batch)
+        chunk, counts, ends_at = chunk.to(tl.int64), counts_ptr, sample * tiles_along(n, TILE.value.COUNTS)
+        if batch is not None:
+            counts += sample * counts_batch_stride
+            feeds_at += offset(as_index(sample, WIDE), feeds_batch_stride, ALIGN)
+            out_at += offset(as_index(sample, WIDE), out_batch_stride, ALIGN)
+        if TILE.value.TARGET.box_masks_only:
+            row, stop = chunk * rows // chunks, (chunk + 1) * rows // chunks
             row = _repeat_as_boxes(
                 feeds_ptr, counts, None if ends_ptr is None else ends_ptr + ends_at, out_ptr,
-                n, rows, counts_stride, feeds_row_stride, out_row_stride,
-                row, stop, feeds_at, out_at, columns, COUNTS, FEEDS_SIGN, OUT_SIGN, WIDE, TARGET, BLOCK_ROWS, ROW_DIM,
+                n, rows, counts_stride, feeds_row_stride, out_row_stride, row, stop, feeds_at, out_at, columns, TILE,
             )
         else:
+            row, stop = chunk * chunk_rows, tl.minimum((chunk + 1) * chunk_rows, rows)
             row = _repeat_by_search(
                 feeds_ptr, counts, None if ends_ptr is None else ends_ptr + ends_at, out_ptr,
-                n, rows, counts_stride, feeds_row_stride, out_row_stride,
-                row, stop, feeds_at, out_at, columns, COUNTS, FEEDS_SIGN, OUT_SIGN, WIDE, TARGET, BLOCK_ROWS, ROW_DIM,
-                BLOCK0 * BLOCK1, ALIGN, STAGED,
+                n, rows, counts_stride, feeds_row_stride, out_row_stride, row, stop, feeds_at, out_at, columns, TILE,
             )
-        for padding in range(row, stop, BLOCK_ROWS):
-            zero_at, zero_mask = _rows(padding, stop, out_row_stride, out_at, columns, BLOCK_ROWS, ROW_DIM, ALIGN, WIDE)
-            store_zeros(out_ptr, zero_at, zero_mask, OUT_SIGN)
+        for padding in range(row, stop, TILE.value.ROWS):
+            zero_at, zero_mask = _rows(padding, stop, out_row_stride, out_at, columns, TILE)
+            store_zeros(out_ptr + zero_at, zero_mask)

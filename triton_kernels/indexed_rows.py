@@ -3,142 +3,172 @@
 import triton
 import triton.language as tl
 
-from tilemove.triton_kernels.common.blocks import cdiv
+from tilemove.triton_kernels.common.blocks import Arguments, cdiv
+from tilemove.triton_kernels.common.gathered_rows import GATHERED_CONFIGS, copy_gathered, gathered_tiling
 from tilemove.triton_kernels.common.halves import load_vector
-from tilemove.triton_kernels.common.picked_rows import PICKED_CONFIGS, PICKED_TILE, fits, move_picked
-from tilemove.triton_kernels.common.picking import below
-from tilemove.triton_kernels.common.rows import CONFIGS, ONE_PAIR, TWO_PAIRS, line_rows, move_rows, own_lines
-from tilemove.triton_kernels.common.segments import read
-from tilemove.triton_kernels.common.tiles import offset, own_tiles, peel, tile_axis
-from tilemove.triton_kernels.common.tuning import autotune, unspecialised
+from tilemove.triton_kernels.common.on_chip import below
+from tilemove.triton_kernels.common.row_tiles import CONFIGS, key_value_tiling, row_tiling
+from tilemove.triton_kernels.common.rows import copy_rows, has_block, row_block, tile_rows
+from tilemove.triton_kernels.common.runs import copy_run, line_rows, load_if, own_lines
+from tilemove.triton_kernels.common.tiles import div_mod, offset, own_tiles, tile_axis
+from tilemove.triton_kernels.common.tuning import autotune, heuristics, unspecialised
 
 
 @triton.jit
-def _index_at(
-    index_ptr: tl.tensor, stride: tl.tensor, limit: tl.tensor, place: tl.tensor, stop: tl.tensor, TARGET: tl.constexpr
-) -> tl.tensor:
-    """-1 for none."""
-    index = read(index_ptr, offset(place, stride, 1), place < stop, TARGET)
+def _index_at(index_ptr: tl.tensor, stride: tl.tensor, limit: tl.tensor, row: tl.tensor, stop: tl.tensor) -> tl.tensor:
+    """A scalar, and -1 for none."""
+    index = load_if(index_ptr, offset(row, stride), row < stop)
     return tl.where(index < limit, tl.maximum(index, -1), -1)
 
 
 @triton.jit
 def _run_from(
-    index: tl.tensor, index_ptr: tl.tensor, stride: tl.tensor, limit: tl.tensor, place: tl.tensor, stop: tl.tensor,
-    longest: tl.tensor, TARGET: tl.constexpr,
+    index: tl.tensor, index_ptr: tl.tensor, stride: tl.tensor, limit: tl.tensor, row: tl.tensor, stop: tl.tensor,
+    longest: tl.tensor,
 ) -> tuple:
-    """The end of the run that `index` starts at `place`, and the index there. Each index is read once."""
-    if TARGET.value.box_masks_only:
-        first, end = index, place
-        while (end < tl.minimum(stop, place + longest)) & (index == tl.where(first < 0, -1, first + (end - place))):
-            end += 1
-            index = _index_at(index_ptr, stride, limit, end, stop, TARGET)
-    else:
-        end = stop
+    """The end of the run that `index` starts at `row`, and the index there. Each index is read once."""
+    first, end = index, row
+    while (end < tl.minimum(stop, row + longest)) & (index == tl.where(first < 0, -1, first + (end - row))):
+        end += 1
+        index = _index_at(index_ptr, stride, limit, end, stop)
     return end, index
 
 
 @triton.jit
-def _gather(
-    x_ptr: tl.tensor, index_ptr: tl.tensor, y_ptr: tl.tensor, index_stride: tl.tensor, limit: tl.tensor,
-    x_stride: tl.tensor, x_outer_stride: tl.tensor, y_stride: tl.tensor, y_outer_stride: tl.tensor,
-    part: tl.tensor, place: tl.tensor, stop: tl.tensor, TILE: tl.constexpr, TARGET: tl.constexpr,
+def _gather_runs(
+    x: tl.tensor, x_stride: tl.tensor, y: tl.tensor, y_stride: tl.tensor, mask: tl.tensor, fill: tl.tensor,
+    index_ptr: tl.tensor, index_stride: tl.tensor, limit: tl.tensor, row: tl.tensor, stop: tl.tensor,
+    TILE: tl.constexpr,
 ) -> None:
-    index = _index_at(index_ptr, index_stride, limit, place, stop, TARGET)
-    for _run in range(stop - place if TARGET.value.box_masks_only else 1):
-        end, following = _run_from(index, index_ptr, index_stride, limit, place, stop, TILE.value.rows, TARGET)
-        place = move_rows(
-            x_ptr, offset(index, x_stride, 1), x_stride, x_outer_stride,
-            y_ptr, offset(place, y_stride, 1), y_stride, y_outer_stride, index >= 0, part, place, end, TILE, TARGET,
-        )
-        index = following
+    index = _index_at(index_ptr, index_stride, limit, row, stop)
+    for _run in range(stop - row):
+        end, following = _run_from(index, index_ptr, index_stride, limit, row, stop, TILE.value.ROWS)
+        x_at, y_at = offset(index, x_stride), offset(row, y_stride)
+        copy_run(x, x_at, x_stride, y, y_at, y_stride, mask, fill, index >= 0, end - row, TILE)
+        row, index = end, following
 
 
-@autotune(CONFIGS, key=["LAYOUT"])
-@triton.heuristics(ONE_PAIR)
+@autotune(CONFIGS, key=["layout"])
+@heuristics(row_tiling)
 @unspecialised
 def gather_rows(
-    x_ptr: tl.tensor, index_ptr: tl.tensor, y_ptr: tl.tensor, places: tl.tensor, index_stride: tl.tensor,
-    limit: tl.tensor, x_stride: tl.tensor, x_outer_stride: tl.tensor, y_stride: tl.tensor, y_outer_stride: tl.tensor,
-    ROW: tl.constexpr, TARGET: tl.constexpr, size_bucket: tl.tensor, LAYOUT: tl.constexpr, TILE_BYTES: tl.constexpr,
-    TILE: tl.constexpr, tiles: tl.tensor,
+    x_ptr: tl.tensor, index_ptr: tl.tensor, y_ptr: tl.tensor,
+    rows: tl.tensor, index_stride: tl.tensor, limit: tl.tensor, x_stride: tl.tensor, y_stride: tl.tensor,
+    width: tl.tensor, outer_size: tl.tensor, x_outer_stride: tl.tensor, y_outer_stride: tl.tensor,
+    blocks: tl.tensor, tiles: tl.tensor, TILE: tl.constexpr,
 ) -> None:
     """y[i] = x[index[i]], or zeros unless the index is in [0, limit)."""
-    first_line, last_line = own_lines(tiles, places, TARGET)
-    for line in range(first_line, last_line):
-        part, _, place, stop = line_rows(line, tiles, None, places, TILE, TARGET)
-        _gather(
-            x_ptr, index_ptr, y_ptr, index_stride, limit, x_stride, x_outer_stride, y_stride, y_outer_stride,
-            part, place, stop, TILE, TARGET,
-        )
+    if TILE.value.TARGET.box_masks_only:
+        first_line, last_line = own_lines(tiles, rows)
+        for line in range(first_line, last_line):
+            block, _, row, stop = line_rows(line, tiles, blocks, None, rows)
+            x, y, mask, fill = row_block(x_ptr, y_ptr, block, width, outer_size, x_outer_stride, y_outer_stride, TILE)
+            _gather_runs(x, x_stride, y, y_stride, mask, fill, index_ptr, index_stride, limit, row, stop, TILE)
+    else:
+        block, _, row, present = tile_rows(blocks, None, rows, TILE)
+        x, y, mask, fill = row_block(x_ptr, y_ptr, block, width, outer_size, x_outer_stride, y_outer_stride, TILE)
+        index = tl.load(index_ptr + offset(row, index_stride), present, -1).to(tl.int64)
+        found = (index >= 0) & (index < limit)
+        copy_rows(x, offset(index, x_stride), y, offset(row, y_stride), mask, fill, found, present, TILE)
 
 
-@autotune(PICKED_CONFIGS, key=[])
-@triton.heuristics({**PICKED_TILE, "tiles": lambda args: cdiv(args["places"], args["ROWS"])})
+def _short_tiling(args: Arguments) -> Arguments:
+    tiling = gathered_tiling(args)
+    return tiling | {"tiles": cdiv(args["rows"], tiling["GATHERED_ROWS"])}
+
+
+@autotune(GATHERED_CONFIGS, key=[])
+@heuristics(_short_tiling)
 @unspecialised
-def picked_gather(
-    x_ptr: tl.tensor, index_ptr: tl.tensor, halves_ptr: tl.tensor, y_ptr: tl.tensor, places: tl.tensor,
-    limit: tl.tensor, x_stride: tl.tensor, x_outer_stride: tl.tensor, y_stride: tl.tensor, y_outer_stride: tl.tensor,
-    HALVES: tl.constexpr, ROW: tl.constexpr,
-    TARGET: tl.constexpr, size_bucket: tl.tensor, LAYOUT: tl.constexpr, TILE_BYTES: tl.constexpr,
-    TILE: tl.constexpr, ROWS: tl.constexpr, BLOCK: tl.constexpr, tiles: tl.tensor,
+def gather_short_rows(
+    x_ptr: tl.tensor, index_ptr: tl.tensor, halves_ptr: tl.tensor, y_ptr: tl.tensor, rows: tl.tensor, limit: tl.tensor,
+    x_stride: tl.tensor, y_stride: tl.tensor, width: tl.tensor, per_row: tl.tensor, tiles: tl.tensor,
+    TILE: tl.constexpr,
 ) -> None:
-    """`gather_rows` of short contiguous rows. A tile whose indices lie close together is picked from one span."""
+    """`gather_rows` of short contiguous rows. A tile whose indices lie close together is gathered from one span."""
+    ROWS: tl.constexpr = TILE.value.GATHERED_ROWS
     first_tile, last_tile = own_tiles(tiles, True)
     for tile in range(first_tile, last_tile):
-        place, count, _ = tile_axis(tl.cast(tile, tl.int64), places, ROWS, 0, True)
-        low, high = load_vector(halves_ptr, place, count, None, HALVES, ROWS)
+        row, count, _ = tile_axis(tl.cast(tile, tl.int64), rows, ROWS, 0, True)
+        low, high = load_vector(halves_ptr, row, count, None, TILE.value.HALVES, ROWS)
         found = below(low, limit) & below(tl.arange(0, ROWS), count) & ((low | high | 0 - high) >> 31 ^ -1)
         lowest, highest = tl.min(low & found | limit & (found ^ -1), 0), tl.max(low & found, 0)
         reach = tl.maximum(highest + 1 - lowest, 0)
-        if fits(reach, TILE, BLOCK):
-            move_picked(x_ptr, lowest, reach, (low - lowest) | found ^ -1, y_ptr, place, count, TILE, BLOCK, TARGET)
+        if reach * width <= TILE.value.SPAN:
+            copy_gathered(x_ptr, lowest, reach, (low - lowest) | found ^ -1, y_ptr, row, count, width, per_row, TILE)
         else:
-            _gather(
-                x_ptr, index_ptr, y_ptr, None, limit, x_stride, x_outer_stride, y_stride, y_outer_stride,
-                place * 0, place, place + count, TILE, TARGET,
-            )
+            x, y, mask, fill = row_block(x_ptr, y_ptr, row * 0, width, None, None, None, TILE)
+            _gather_runs(x, x_stride, y, y_stride, mask, fill, index_ptr, None, limit, row, row + count, TILE)
 
 
-@autotune(CONFIGS, key=["LAYOUT"])
-@triton.heuristics(TWO_PAIRS)
+@triton.jit
+def _page_and_row(index: tl.tensor, PAGE_SIZE: tl.constexpr) -> tuple:
+    if PAGE_SIZE is None:
+        page, row = index * 0, index
+    else:
+        page, row = div_mod(tl.maximum(index, 0), tl.full((), PAGE_SIZE, tl.int64))
+    return page, row
+
+
+@autotune(CONFIGS, key=["layout"])
+@heuristics(key_value_tiling)
 @unspecialised
 def scatter_rows(
     y_ptr: tl.tensor, value_y_ptr: tl.tensor, x_ptr: tl.tensor, value_x_ptr: tl.tensor, index_ptr: tl.tensor,
-    places: tl.tensor, index_stride: tl.tensor, limit: tl.tensor,
-    x_stride: tl.tensor, x_outer_stride: tl.tensor,
-    y_page_stride: tl.tensor, y_stride: tl.tensor, y_outer_stride: tl.tensor,
-    value_x_stride: tl.tensor, value_x_outer_stride: tl.tensor,
-    value_y_page_stride: tl.tensor, value_y_stride: tl.tensor, value_y_outer_stride: tl.tensor,
-    PAGE_SIZE: tl.constexpr, ROW: tl.constexpr, VALUE_ROW: tl.constexpr,
-    TARGET: tl.constexpr, size_bucket: tl.tensor, LAYOUT: tl.constexpr, TILE_BYTES: tl.constexpr,
-    TILE: tl.constexpr, VALUE_TILE: tl.constexpr, tiles: tl.tensor,
+    rows: tl.tensor, index_stride: tl.tensor, limit: tl.tensor,
+    x_stride: tl.tensor, y_page_stride: tl.tensor, y_stride: tl.tensor,
+    width: tl.tensor, outer_size: tl.tensor, x_outer_stride: tl.tensor, y_outer_stride: tl.tensor,
+    value_x_stride: tl.tensor, value_y_page_stride: tl.tensor, value_y_stride: tl.tensor, value_width: tl.tensor,
+    value_outer_size: tl.tensor, value_x_outer_stride: tl.tensor, value_y_outer_stride: tl.tensor,
+    key_blocks: tl.tensor, value_blocks: tl.tensor, blocks: tl.tensor, tiles: tl.tensor, TILE: tl.constexpr,
 ) -> None:
     """y[index[i]] = x[i] where the index is in [0, limit), and likewise for the value pair, if there is one.
 
     Given a PAGE_SIZE, an index is a slot: y's rows lie in pages, and a run ends with its page.
     """
-    first_line, last_line = own_lines(tiles, places, TARGET)
-    for line in range(first_line, last_line):
-        part, _, place, stop = line_rows(line, tiles, None, places, TILE, TARGET)
-        index = _index_at(index_ptr, index_stride, limit, place, stop, TARGET)
-        for _run in range(stop - place if TARGET.value.box_masks_only else 1):
-            if PAGE_SIZE is None:
-                page, row, longest = index * 0, index, TILE.value.rows
-            else:
-                page, row = peel(tl.maximum(index, 0), tl.full((), PAGE_SIZE, tl.int64), False)
-                longest = tl.minimum(PAGE_SIZE - row, TILE.value.rows)
-            end, following = _run_from(index, index_ptr, index_stride, limit, place, stop, longest, TARGET)
+    PAGE_SIZE: tl.constexpr = TILE.value.PAGE_SIZE
+    if TILE.value.TARGET.box_masks_only:
+        first_line, last_line = own_lines(tiles, rows)
+        for line in range(first_line, last_line):
+            block, _, row, stop = line_rows(line, tiles, blocks, None, rows)
+            x, y, mask, fill = row_block(x_ptr, y_ptr, block, width, outer_size, x_outer_stride, y_outer_stride, TILE)
             if value_x_ptr is not None:
-                to = offset(page, value_y_page_stride, 1) + offset(row, value_y_stride, 1)
-                move_rows(
-                    value_x_ptr, offset(place, value_x_stride, 1), value_x_stride, value_x_outer_stride,
-                    value_y_ptr, to, value_y_stride, value_y_outer_stride,
-                    index >= 0, part, place, end, VALUE_TILE, TARGET,
+                value_x, value_y, value_mask, fill = row_block(
+                    value_x_ptr, value_y_ptr, block, value_width, value_outer_size,
+                    value_x_outer_stride, value_y_outer_stride, TILE.value.VALUE,
                 )
-            place = move_rows(
-                x_ptr, offset(place, x_stride, 1), x_stride, x_outer_stride,
-                y_ptr, offset(page, y_page_stride, 1) + offset(row, y_stride, 1), y_stride, y_outer_stride,
-                index >= 0, part, place, end, TILE, TARGET,
-            )
-            index = following
+            index = _index_at(index_ptr, index_stride, limit, row, stop)
+            for _run in range(stop - row):
+                page, in_page = _page_and_row(index, PAGE_SIZE)
+                longest = TILE.value.ROWS if PAGE_SIZE is None else tl.minimum(PAGE_SIZE - in_page, TILE.value.ROWS)
+                end, following = _run_from(index, index_ptr, index_stride, limit, row, stop, longest)
+                if value_x_ptr is not None:
+                    copy_run(
+                        value_x, offset(row, value_x_stride), value_x_stride,
+                        value_y, offset(page, value_y_page_stride) + offset(in_page, value_y_stride), value_y_stride,
+                        value_mask, fill, (index >= 0) & has_block(block, value_blocks), end - row, TILE.value.VALUE,
+                    )
+                x_at, y_at = offset(row, x_stride), offset(page, y_page_stride) + offset(in_page, y_stride)
+                found = (index >= 0) & has_block(block, key_blocks)
+                copy_run(x, x_at, x_stride, y, y_at, y_stride, mask, fill, found, end - row, TILE)
+                row, index = end, following
+    else:
+        block, _, row, present = tile_rows(blocks, None, rows, TILE)
+        index = tl.load(index_ptr + offset(row, index_stride), present, -1).to(tl.int64)
+        found = (index >= 0) & (index < limit)
+        page, in_page = _page_and_row(index, PAGE_SIZE)
+        if value_x_ptr is not None:
+            if has_block(block, value_blocks):
+                value_x, value_y, value_mask, value_fill = row_block(
+                    value_x_ptr, value_y_ptr, block, value_width, value_outer_size,
+                    value_x_outer_stride, value_y_outer_stride, TILE.value.VALUE,
+                )
+                copy_rows(
+                    value_x, offset(row, value_x_stride),
+                    value_y, offset(page, value_y_page_stride) + offset(in_page, value_y_stride),
+                    value_mask, value_fill, found, present, TILE.value.VALUE,
+                )
+        if has_block(block, key_blocks):
+            x, y, mask, fill = row_block(x_ptr, y_ptr, block, width, outer_size, x_outer_stride, y_outer_stride, TILE)
+            y_at = offset(page, y_page_stride) + offset(in_page, y_stride)
+            copy_rows(x, offset(row, x_stride), y, y_at, mask, fill, found, present, TILE)

@@ -5,13 +5,14 @@ import triton.language as tl
 
 from tilemove.triton_kernels.common.blocks import Arguments, cdiv, power_of_two
 from tilemove.triton_kernels.common.halves import add, joined, load_vector, store_vector
-from tilemove.triton_kernels.common.picking import below, clamp, pick
-from tilemove.triton_kernels.common.segments import own_segments, read, segment_at
+from tilemove.triton_kernels.common.on_chip import below, clamp, gather
+from tilemove.triton_kernels.common.runs import load_if
+from tilemove.triton_kernels.common.segments import find_segments, next_segment, own_segments
 from tilemove.triton_kernels.common.slots import slots_in, table_column, table_entries
 from tilemove.triton_kernels.common.targets import ASCEND, GPU, INTERPRETER
 from tilemove.triton_kernels.common.tiles import offset, own_tiles
-from tilemove.triton_kernels.common.tuning import Config, autotune, unspecialised
-from tilemove.triton_kernels.common.words import load_unfilled
+from tilemove.triton_kernels.common.tuning import Config, autotune, heuristics, unspecialised
+from tilemove.triton_kernels.common.words import load
 
 # A tile's bytes count one int64 tensor's.
 CONFIGS = [
@@ -26,71 +27,66 @@ CONFIGS = [
 STAGED_ENTRIES = tl.constexpr(1024)
 
 
-def _block(args: Arguments) -> int:
-    most = args["TILE_BYTES"] // 8
-    return most if args["TARGET"].compiles else min(most, power_of_two(max(args["places"], 2)))
-
-
-TILES = {
-    "BLOCK": _block,
-    # Cores that take one segment after another all get a share, however short the batch.
-    "step": lambda args: min(args["BLOCK"], cdiv(args["places"], args["cores"] or 1)),
-    "tiles": lambda args: cdiv(args["places"], args["step"]),
-}
+def _tiling(args: Arguments) -> Arguments:
+    block, tokens = args["TILE_BYTES"] // 8, args["tokens"]
+    if not args["TARGET"].compiles:
+        block = min(block, power_of_two(max(tokens, 2)))
+    # Cores that take one segment after another all get a chunk, however short the batch.
+    step = min(block, cdiv(tokens, args["cores"])) if args["TARGET"].loops_over_tiles else block
+    return {"BLOCK": block, "step": step, "tiles": cdiv(tokens, step)}
 
 
 @triton.jit
-def _tile_places(
-    tile: tl.tensor, step: tl.tensor, places: tl.tensor, BLOCK: tl.constexpr, TARGET: tl.constexpr
-) -> tuple:
-    """A tile's first place, its `place` as the segment search takes it, and its stop."""
+def _tile_tokens(tile: tl.tensor, step: tl.tensor, tokens: tl.tensor) -> tuple:
     first = tl.cast(tile, tl.int64) * step
-    if TARGET.value.box_masks_only:
-        place = first
-    else:
-        place = first + tl.arange(0, BLOCK)
-    return first, place, tl.minimum(first + step, places)
+    return first, tl.minimum(first + step, tokens)
 
 
 @autotune(CONFIGS, key=[])
-@triton.heuristics(TILES)
+@heuristics(_tiling)
 @unspecialised
 def ragged_range(
-    offsets_ptr: tl.tensor, starts_ptr: tl.tensor, out_ptr: tl.tensor, places: tl.tensor, segments: tl.tensor,
-    offsets_stride: tl.tensor, starts_stride: tl.tensor, out_stride: tl.tensor, OUT_HALVES: tl.constexpr,
-    TARGET: tl.constexpr, cores: tl.tensor, size_bucket: tl.tensor, TILE_BYTES: tl.constexpr,
-    BLOCK: tl.constexpr, step: tl.tensor, tiles: tl.tensor,
+    offsets_ptr: tl.tensor, starts_ptr: tl.tensor, out_ptr: tl.tensor, tokens: tl.tensor, segments: tl.tensor,
+    offsets_stride: tl.tensor, starts_stride: tl.tensor, out_stride: tl.tensor, step: tl.tensor, tiles: tl.tensor,
+    TILE: tl.constexpr,
 ) -> None:
-    """out[t] = starts[s] + t - offsets[s] for place t of segment s, and 0 for padding."""
-    BOX: tl.constexpr = TARGET.value.box_masks_only
-    first_tile, last_tile = own_tiles(tiles, TARGET.value.loops_over_tiles)
-    for tile in range(first_tile, last_tile):
-        first, place, stop = _tile_places(tile, step, places, BLOCK, TARGET)
-        first_entry, last_entry = own_segments(offsets_ptr, offsets_stride, segments, places, place, stop, TARGET)
-        for entry in range(first_entry, last_entry):
-            segment, origin, _high, inside, end = segment_at(
-                offsets_ptr, offsets_stride, segments, places, entry, last_entry, place, stop, TARGET
-            )
-            value = place - origin
-            if starts_ptr is not None:
-                value += read(starts_ptr, offset(segment, starts_stride, 1), inside, TARGET)
-            low, high = value.to(tl.int32), (value >> 32).to(tl.int32)
-            if BOX:
-                low, high = add(low, high, tl.arange(0, BLOCK), 0)
-                first, place = place, end
-            kept = tl.where(inside, -1, 0)
-            count = (end - first).to(tl.int32)
-            store_vector(out_ptr, low & kept, high & kept, first, count, out_stride, OUT_HALVES, BLOCK)
+    """out[t] = starts[s] + t - offsets[s] for token t of segment s, and 0 for padding."""
+    BLOCK: tl.constexpr = TILE.value.BLOCK
+    HALVES: tl.constexpr = TILE.value.OUT_HALVES
+    if TILE.value.TARGET.box_masks_only:
+        first_tile, last_tile = own_tiles(tiles, True)
+        for tile in range(first_tile, last_tile):
+            token, stop = _tile_tokens(tile, step, tokens)
+            first_entry, last_entry = own_segments(offsets_ptr, offsets_stride, segments, tokens, token, stop)
+            for entry in range(first_entry, last_entry):
+                segment, origin, _high, inside, end = next_segment(
+                    offsets_ptr, offsets_stride, tokens, entry, last_entry, token, stop
+                )
+                value = token - origin
+                if starts_ptr is not None:
+                    value += load_if(starts_ptr, offset(segment, starts_stride), inside)
+                low, high = add(value.to(tl.int32), (value >> 32).to(tl.int32), tl.arange(0, BLOCK), 0)
+                kept, count = tl.where(inside, -1, 0), (end - token).to(tl.int32)
+                store_vector(out_ptr, low & kept, high & kept, token, count, out_stride, HALVES, BLOCK)
+                token = end
+    else:
+        first, stop = _tile_tokens(tl.program_id(0), BLOCK, tokens)
+        token = first + tl.arange(0, BLOCK)
+        segment, origin, _high, inside = find_segments(offsets_ptr, offsets_stride, segments, tokens, token)
+        value = token - origin
+        if starts_ptr is not None:
+            value += tl.load(starts_ptr + offset(segment, starts_stride), inside, 0).to(tl.int64)
+        value, count = tl.where(inside, value, 0), (stop - first).to(tl.int32)
+        store_vector(out_ptr, value.to(tl.int32), (value >> 32).to(tl.int32), first, count, out_stride, HALVES, BLOCK)
 
 
 @triton.jit
-def _on_this_rank(
-    low: tl.tensor, high: tl.tensor, rank: tl.tensor,
-    RANKS: tl.constexpr, INTERLEAVE: tl.constexpr, SHIFTS: tl.constexpr
-) -> tuple:
+def _on_this_rank(low: tl.tensor, high: tl.tensor, rank: tl.tensor, TILE: tl.constexpr) -> tuple:
     """A position among those that context parallelism deals to `rank`; negative if it is negative or another's."""
+    RANKS: tl.constexpr = TILE.value.RANKS
+    INTERLEAVE: tl.constexpr = TILE.value.INTERLEAVE
     if RANKS > 1:
-        if SHIFTS is None:
+        if TILE.value.LOG2 is None:
             position, interleave = joined(low, high), tl.full((), INTERLEAVE, tl.int64)
             turn = position // interleave
             own_turn = turn // tl.full((), RANKS, tl.int64)
@@ -98,76 +94,94 @@ def _on_this_rank(
             position += (own_turn - turn) * interleave
             low, high = position.to(tl.int32), (position >> 32).to(tl.int32)
         else:
-            mine = (low >> SHIFTS % 32) & (RANKS - 1) == rank
-            low = (low >> SHIFTS // 32) & -INTERLEAVE | low & (INTERLEAVE - 1)
+            mine = (low >> TILE.value.INTERLEAVE_LOG2) & (RANKS - 1) == rank
+            low = (low >> TILE.value.RANKS_LOG2) & -INTERLEAVE | low & (INTERLEAVE - 1)
         high = tl.where(mine, high, -1)
     return low, high
 
 
 @triton.jit
-def _picked_entries(
-    row_ptr: tl.tensor, column: tl.tensor, valid: tl.tensor, width: tl.tensor,
-    HALVES: tl.constexpr, TARGET: tl.constexpr
+def _staged_entries(
+    row_ptr: tl.tensor, column: tl.tensor, valid: tl.tensor, width: tl.tensor, TILE: tl.constexpr
 ) -> tuple:
-    """Entries of one contiguous row of the table, from as many spans of it as the `valid` columns meet."""
-    low, high, lane = tl.zeros_like(column), tl.zeros_like(column), tl.arange(0, STAGED_ENTRIES * HALVES)
+    """Entries of one contiguous row of the table, gathered from as many spans of it as the `valid` columns meet."""
+    HALVES: tl.constexpr = TILE.value.TABLE_HALVES
+    low, high, index = tl.zeros_like(column), tl.zeros_like(column), tl.arange(0, STAGED_ENTRIES * HALVES)
     lowest, highest = tl.min(tl.where(valid, column, width), 0), tl.max(tl.where(valid, column, -1), 0)
     for start in range(lowest, highest + 1, STAGED_ENTRIES):
-        span = load_unfilled(row_ptr + start * HALVES + lane, lane < (highest + 1 - start) * HALVES, None)
+        span = load(row_ptr + start * HALVES + index, index < (highest + 1 - start) * HALVES)
         at, earlier = clamp(column - start, STAGED_ENTRIES - 1) * HALVES, below(column, start)
-        low = low & earlier | pick(span, at, TARGET) & (earlier ^ -1)
+        low = low & earlier | gather(span, at, TILE) & (earlier ^ -1)
         if HALVES == 2:
-            high = high & earlier | pick(span, at + 1, TARGET) & (earlier ^ -1)
+            high = high & earlier | gather(span, at + 1, TILE) & (earlier ^ -1)
     if HALVES == 1:
         high = low >> 31
     return low, high
 
 
+@triton.jit
+def _write_slots(
+    positions_ptr: tl.tensor, table_ptr: tl.tensor, out_ptr: tl.tensor, first: tl.tensor, stop: tl.tensor,
+    row: tl.tensor, inside: tl.tensor, height: tl.tensor, width: tl.tensor, rank: tl.tensor,
+    positions_stride: tl.tensor, table_row_stride: tl.tensor, table_stride: tl.tensor, out_stride: tl.tensor,
+    TILE: tl.constexpr,
+) -> None:
+    """The slots of the tokens from `first` to `stop`. The table `row`, and `inside`, are broadcast over them."""
+    BLOCK: tl.constexpr = TILE.value.BLOCK
+    count, inside = (stop - first).to(tl.int32), inside & (row >= 0) & (row < height)
+    low, high = load_vector(positions_ptr, first, count, positions_stride, TILE.value.POSITIONS_HALVES, BLOCK)
+    low, high = _on_this_rank(low, high, rank, TILE)
+    column, within, valid = table_column(low, high, TILE)
+    valid = valid & (column < width) & (tl.arange(0, BLOCK) < tl.where(inside, count, 0))
+    row_at = offset(tl.where(inside, row, 0), table_row_stride)
+    if table_ptr is None:
+        block_low, block_high = low, high
+    elif TILE.value.STAGES_TABLE:
+        row_ptr = table_ptr + row_at * TILE.value.TABLE_HALVES
+        block_low, block_high = _staged_entries(row_ptr, column, valid, width, TILE)
+    else:
+        at = row_at.to(column.dtype) + offset(tl.where(valid, column, 0), table_stride)
+        block_low, block_high = table_entries(table_ptr, at, valid, TILE)
+    low, high = slots_in(block_low, block_high, within, valid & (block_high >= 0), TILE)
+    store_vector(out_ptr, low, high, first, count, out_stride, TILE.value.SLOTS_HALVES, BLOCK)
+
+
 @autotune(CONFIGS, key=[])
-@triton.heuristics(TILES)
+@heuristics(_tiling)
 @unspecialised
 def slot_mapping(
     positions_ptr: tl.tensor, table_ptr: tl.tensor, offsets_ptr: tl.tensor, index_ptr: tl.tensor, out_ptr: tl.tensor,
-    places: tl.tensor, segments: tl.tensor, height: tl.tensor, width: tl.tensor, rank: tl.tensor,
+    tokens: tl.tensor, segments: tl.tensor, height: tl.tensor, width: tl.tensor, rank: tl.tensor,
     positions_stride: tl.tensor, table_row_stride: tl.tensor, table_stride: tl.tensor, offsets_stride: tl.tensor,
-    index_stride: tl.tensor, out_stride: tl.tensor,
-    POSITIONS_HALVES: tl.constexpr, TABLE_HALVES: tl.constexpr, OUT_HALVES: tl.constexpr,
-    PAGE_SIZE: tl.constexpr, LOG2: tl.constexpr, RANKS: tl.constexpr, INTERLEAVE: tl.constexpr, SHIFTS: tl.constexpr,
-    PICKS: tl.constexpr, TARGET: tl.constexpr, cores: tl.tensor, size_bucket: tl.tensor, TILE_BYTES: tl.constexpr,
-    BLOCK: tl.constexpr, step: tl.tensor, tiles: tl.tensor,
+    index_stride: tl.tensor, out_stride: tl.tensor, step: tl.tensor, tiles: tl.tensor, TILE: tl.constexpr,
 ) -> None:
     """The slot of each position, in the table row of its segment or in the one that `index` names; -1 for none.
 
-    SHIFTS goes with LOG2: it is 32 times the logarithm of RANKS, plus that of INTERLEAVE. An empty table is None.
+    Given a LOG2, RANKS and INTERLEAVE are powers of two as well. An empty table is None.
     """
-    BOX: tl.constexpr = TARGET.value.box_masks_only
-    first_tile, last_tile = own_tiles(tiles, TARGET.value.loops_over_tiles)
-    for tile in range(first_tile, last_tile):
-        first, place, stop = _tile_places(tile, step, places, BLOCK, TARGET)
-        first_entry, last_entry = own_segments(offsets_ptr, offsets_stride, segments, places, place, stop, TARGET)
-        for entry in range(first_entry, last_entry):
-            row, _low, _high, inside, end = segment_at(
-                offsets_ptr, offsets_stride, segments, places, entry, last_entry, place, stop, TARGET
-            )
-            if index_ptr is not None:
-                row = read(index_ptr, offset(row, index_stride, 1), inside, TARGET)
-            inside = inside & (row >= 0) & (row < height)
-            if BOX:
-                first, place = place, end
-            count = (end - first).to(tl.int32)
-            low, high = load_vector(positions_ptr, first, count, positions_stride, POSITIONS_HALVES, BLOCK)
-            low, high = _on_this_rank(low, high, rank, RANKS, INTERLEAVE, SHIFTS)
-            column, within, valid = table_column(low, high, PAGE_SIZE, LOG2)
-            valid = valid & (column < width) & (tl.arange(0, BLOCK) < tl.where(inside, count, 0))
-            row_at = offset(tl.where(inside, row, 0), table_row_stride, 1)
-            if table_ptr is None:
-                block_low, block_high = low, high
-            elif PICKS:
-                block_low, block_high = _picked_entries(
-                    table_ptr + row_at * TABLE_HALVES, column, valid, width, TABLE_HALVES, TARGET
+    if TILE.value.TARGET.box_masks_only:
+        first_tile, last_tile = own_tiles(tiles, True)
+        for tile in range(first_tile, last_tile):
+            token, stop = _tile_tokens(tile, step, tokens)
+            first_entry, last_entry = own_segments(offsets_ptr, offsets_stride, segments, tokens, token, stop)
+            for entry in range(first_entry, last_entry):
+                row, _low, _high, inside, end = next_segment(
+                    offsets_ptr, offsets_stride, tokens, entry, last_entry, token, stop
                 )
-            else:
-                at = row_at.to(column.dtype) + offset(tl.where(valid, column, 0), table_stride, 1)
-                block_low, block_high = table_entries(table_ptr, at, valid, TABLE_HALVES, BOX)
-            low, high = slots_in(block_low, block_high, within, valid & (block_high >= 0), PAGE_SIZE, LOG2, OUT_HALVES)
-            store_vector(out_ptr, low, high, first, count, out_stride, OUT_HALVES, BLOCK)
+                if index_ptr is not None:
+                    row = load_if(index_ptr, offset(row, index_stride), inside)
+                _write_slots(
+                    positions_ptr, table_ptr, out_ptr, token, end, row, inside, height, width, rank,
+                    positions_stride, table_row_stride, table_stride, out_stride, TILE,
+                )
+                token = end
+    else:
+        first, stop = _tile_tokens(tl.program_id(0), TILE.value.BLOCK, tokens)
+        token = first + tl.arange(0, TILE.value.BLOCK)
+        row, _low, _high, inside = find_segments(offsets_ptr, offsets_stride, segments, tokens, token)
+        if index_ptr is not None:
+            row = tl.load(index_ptr + offset(row, index_stride), inside, -1).to(tl.int64)
+        _write_slots(
+            positions_ptr, table_ptr, out_ptr, first, stop, row, inside, height, width, rank,
+            positions_stride, table_row_stride, table_stride, out_stride, TILE,
+        )

@@ -1,15 +1,18 @@
-"""The kernels of `window_partition` and `window_merge`.
+"""The kernels of `window_partition` and `window_merge`. A row is one pixel's channels.
 
 Axis k of the image has `sizek`, a window of WINDOWk and a `shiftk` that is less than its padded size. Axis 0 is the
-innermost, and axis 2 is None in two dimensions. A group is one line of the result along axis 0.
+innermost, and axis 2 is None in two dimensions. A group is the pixels of the result along axis 0. MANY_PIXELS
+selects 64-bit pixel numbers.
 """
 
 import triton
 import triton.language as tl
 
-from tilemove.triton_kernels.common.rows import CONFIGS, ONE_PAIR, line_rows, move_rows, own_lines, run_until
-from tilemove.triton_kernels.common.tiles import as_index, offset, peel
-from tilemove.triton_kernels.common.tuning import autotune, unspecialised
+from tilemove.triton_kernels.common.row_tiles import CONFIGS, row_tiling
+from tilemove.triton_kernels.common.rows import copy_rows, row_block, tile_rows
+from tilemove.triton_kernels.common.runs import copy_run, line_rows, own_lines
+from tilemove.triton_kernels.common.tiles import as_index, div_mod, offset
+from tilemove.triton_kernels.common.tuning import autotune, heuristics, unspecialised
 
 
 @triton.jit
@@ -24,77 +27,119 @@ def _rolled(index: tl.tensor, shift: tl.tensor, size: tl.tensor, WINDOW: tl.cons
     return tl.where(index + shift >= padded, index + shift - padded, index + shift)
 
 
-@autotune(CONFIGS, key=["LAYOUT"])
-@triton.heuristics(ONE_PAIR)
+@triton.jit
+def _in_image(
+    group: tl.tensor, size0: tl.tensor, size1: tl.tensor, shift1: tl.tensor, size2: tl.tensor, shift2: tl.tensor,
+    batch_stride: tl.tensor, stride2: tl.tensor, stride1: tl.tensor, TILE: tl.constexpr,
+) -> tuple:
+    """For a group of the windows: its first pixel on axis 0, its offset in the image, and whether it is no padding."""
+    WINDOW1: tl.constexpr = TILE.value.WINDOW1
+    WINDOW2: tl.constexpr = TILE.value.WINDOW2
+    rest, within1 = div_mod(as_index(group, TILE.value.MANY_PIXELS), WINDOW1)
+    if size2 is not None:
+        rest, within2 = div_mod(rest, WINDOW2)
+    rest, window0 = div_mod(rest, _windows_along(size0, TILE.value.WINDOW0))
+    rest, window1 = div_mod(rest, _windows_along(size1, WINDOW1))
+    index1 = _rolled(window1 * WINDOW1 + within1, shift1, size1, WINDOW1)
+    at, inside = offset(index1.to(tl.int64), stride1), index1 < size1
+    if size2 is not None:
+        rest, window2 = div_mod(rest, _windows_along(size2, WINDOW2))
+        index2 = _rolled(window2 * WINDOW2 + within2, shift2, size2, WINDOW2)
+        at, inside = at + offset(index2.to(tl.int64), stride2), inside & (index2 < size2)
+    return window0 * TILE.value.WINDOW0, at + offset(rest.to(tl.int64), batch_stride), inside
+
+
+@autotune(CONFIGS, key=["layout"])
+@heuristics(row_tiling)
 @unspecialised
 def window_partition(
-    x_ptr: tl.tensor, y_ptr: tl.tensor, groups: tl.tensor, places: tl.tensor,
+    x_ptr: tl.tensor, y_ptr: tl.tensor, groups: tl.tensor, rows: tl.tensor,
     size0: tl.tensor, shift0: tl.tensor, size1: tl.tensor, shift1: tl.tensor, size2: tl.tensor, shift2: tl.tensor,
     x_batch_stride: tl.tensor, x_stride2: tl.tensor, x_stride1: tl.tensor, x_stride: tl.tensor,
-    x_outer_stride: tl.tensor, y_group_stride: tl.tensor, y_stride: tl.tensor, y_outer_stride: tl.tensor,
-    WINDOW0: tl.constexpr, WINDOW1: tl.constexpr, WINDOW2: tl.constexpr, WIDE: tl.constexpr,
-    ROW: tl.constexpr, TARGET: tl.constexpr, size_bucket: tl.tensor, LAYOUT: tl.constexpr, TILE_BYTES: tl.constexpr,
-    TILE: tl.constexpr, tiles: tl.tensor,
+    y_group_stride: tl.tensor, y_stride: tl.tensor,
+    width: tl.tensor, outer_size: tl.tensor, x_outer_stride: tl.tensor, y_outer_stride: tl.tensor,
+    blocks: tl.tensor, tiles: tl.tensor, TILE: tl.constexpr,
 ) -> None:
-    """Place i of window k is place `k * WINDOW + i + shift` of the padded image x, on each axis."""
-    first_line, last_line = own_lines(tiles, places, TARGET)
-    for line in range(first_line, last_line):
-        # `places` is WINDOW0, and a constant is quicker to divide by.
-        part, group, place, stop = line_rows(line, tiles, groups, tl.full((), WINDOW0, tl.int64), TILE, TARGET)
-        rest, within1 = peel(as_index(group, WIDE), WINDOW1, False)
-        if size2 is not None:
-            rest, within2 = peel(rest, WINDOW2, False)
-        rest, window0 = peel(rest, _windows_along(size0, WINDOW0), False)
-        rest, window1 = peel(rest, _windows_along(size1, WINDOW1), False)
-        index1 = _rolled(window1 * WINDOW1 + within1, shift1, size1, WINDOW1)
-        line_at, in_image = offset(index1.to(tl.int64), x_stride1, 1), index1 < size1
-        if size2 is not None:
-            rest, window2 = peel(rest, _windows_along(size2, WINDOW2), False)
-            index2 = _rolled(window2 * WINDOW2 + within2, shift2, size2, WINDOW2)
-            line_at, in_image = line_at + offset(index2.to(tl.int64), x_stride2, 1), in_image & (index2 < size2)
-        line_at += offset(rest.to(tl.int64), x_batch_stride, 1)
-        for _run in range(3 if TARGET.value.box_masks_only else 1):  # image and padding take turns
-            index0 = _rolled(window0 * WINDOW0 + place, shift0, size0, WINDOW0)
-            boundary = tl.where(index0 < size0, size0, _windows_along(size0, WINDOW0) * WINDOW0)
-            place = move_rows(
-                x_ptr, line_at + offset(index0, x_stride, 1), x_stride, x_outer_stride,
-                y_ptr, offset(group, y_group_stride, 1) + offset(place, y_stride, 1), y_stride, y_outer_stride,
-                in_image & (index0 < size0), part, place, run_until(stop, place + (boundary - index0), TARGET),
-                TILE, TARGET,
+    """Pixel i of window k is pixel `k * WINDOW + i + shift` of the padded image x, on each axis."""
+    WINDOW0: tl.constexpr = TILE.value.WINDOW0
+    known_rows = tl.full((), WINDOW0, tl.int64)  # a constant is quicker to divide by
+    if TILE.value.TARGET.box_masks_only:
+        first_line, last_line = own_lines(tiles, rows)
+        for line in range(first_line, last_line):
+            block, group, row, stop = line_rows(line, tiles, blocks, groups, known_rows)
+            x, y, mask, fill = row_block(x_ptr, y_ptr, block, width, outer_size, x_outer_stride, y_outer_stride, TILE)
+            first, group_at, inside = _in_image(
+                group, size0, size1, shift1, size2, shift2, x_batch_stride, x_stride2, x_stride1, TILE
             )
+            for _run in range(3):  # image and padding take turns
+                index0 = _rolled(first + row, shift0, size0, WINDOW0)
+                boundary = tl.where(index0 < size0, size0, _windows_along(size0, WINDOW0) * WINDOW0)
+                end, found = tl.minimum(stop, row + (boundary - index0)), inside & (index0 < size0)
+                x_at, y_at = group_at + offset(index0, x_stride), offset(group, y_group_stride) + offset(row, y_stride)
+                copy_run(x, x_at, x_stride, y, y_at, y_stride, mask, fill, found, end - row, TILE)
+                row = end
+    else:
+        block, group, row, present = tile_rows(blocks, groups, known_rows, TILE)
+        first, group_at, inside = _in_image(
+            group, size0, size1, shift1, size2, shift2, x_batch_stride, x_stride2, x_stride1, TILE
+        )
+        index0 = _rolled(first + row, shift0, size0, WINDOW0)
+        x, y, mask, fill = row_block(x_ptr, y_ptr, block, width, outer_size, x_outer_stride, y_outer_stride, TILE)
+        x_at, y_at = group_at + offset(index0, x_stride), offset(group, y_group_stride) + offset(row, y_stride)
+        copy_rows(x, x_at, y, y_at, mask, fill, inside & (index0 < size0), present, TILE)
 
 
-@autotune(CONFIGS, key=["LAYOUT"])
-@triton.heuristics(ONE_PAIR)
+@triton.jit
+def _in_windows(
+    group: tl.tensor, size0: tl.tensor, size1: tl.tensor, shift1: tl.tensor, size2: tl.tensor, shift2: tl.tensor,
+    stride2: tl.tensor, stride1: tl.tensor, TILE: tl.constexpr,
+) -> tuple:
+    """For a group of the image: the number of its first window, and its offset within each of them."""
+    WINDOW1: tl.constexpr = TILE.value.WINDOW1
+    WINDOW2: tl.constexpr = TILE.value.WINDOW2
+    number, index1 = div_mod(as_index(group, TILE.value.MANY_PIXELS), size1)
+    window1, within1 = div_mod(_rolled(index1, shift1, size1, WINDOW1), WINDOW1)
+    at = offset(within1.to(tl.int64), stride1)
+    if size2 is not None:
+        number, index2 = div_mod(number, size2)
+        window2, within2 = div_mod(_rolled(index2, shift2, size2, WINDOW2), WINDOW2)
+        number = number * _windows_along(size2, WINDOW2) + window2
+        at += offset(within2.to(tl.int64), stride2)
+    return (number * _windows_along(size1, WINDOW1) + window1) * _windows_along(size0, TILE.value.WINDOW0), at
+
+
+@autotune(CONFIGS, key=["layout"])
+@heuristics(row_tiling)
 @unspecialised
 def window_merge(
-    x_ptr: tl.tensor, y_ptr: tl.tensor, groups: tl.tensor, places: tl.tensor,
+    x_ptr: tl.tensor, y_ptr: tl.tensor, groups: tl.tensor, rows: tl.tensor,
     size0: tl.tensor, shift0: tl.tensor, size1: tl.tensor, shift1: tl.tensor, size2: tl.tensor, shift2: tl.tensor,
     x_batch_stride: tl.tensor, x_stride2: tl.tensor, x_stride1: tl.tensor, x_stride: tl.tensor,
-    x_outer_stride: tl.tensor, y_group_stride: tl.tensor, y_stride: tl.tensor, y_outer_stride: tl.tensor,
-    WINDOW0: tl.constexpr, WINDOW1: tl.constexpr, WINDOW2: tl.constexpr, WIDE: tl.constexpr,
-    ROW: tl.constexpr, TARGET: tl.constexpr, size_bucket: tl.tensor, LAYOUT: tl.constexpr, TILE_BYTES: tl.constexpr,
-    TILE: tl.constexpr, tiles: tl.tensor,
+    y_group_stride: tl.tensor, y_stride: tl.tensor,
+    width: tl.tensor, outer_size: tl.tensor, x_outer_stride: tl.tensor, y_outer_stride: tl.tensor,
+    blocks: tl.tensor, tiles: tl.tensor, TILE: tl.constexpr,
 ) -> None:
-    """Place j of the image y is place `j + shift` of the windows x, laid side by side, on each axis."""
-    first_line, last_line = own_lines(tiles, places, TARGET)
-    for line in range(first_line, last_line):
-        part, group, place, stop = line_rows(line, tiles, groups, places, TILE, TARGET)
-        number, index1 = peel(as_index(group, WIDE), size1, False)
-        window1, within1 = peel(_rolled(index1, shift1, size1, WINDOW1), WINDOW1, False)
-        line_at = offset(within1.to(tl.int64), x_stride1, 1)
-        if size2 is not None:
-            number, index2 = peel(number, size2, False)
-            window2, within2 = peel(_rolled(index2, shift2, size2, WINDOW2), WINDOW2, False)
-            number = number * _windows_along(size2, WINDOW2) + window2
-            line_at += offset(within2.to(tl.int64), x_stride2, 1)
-        number = (number * _windows_along(size1, WINDOW1) + window1) * _windows_along(size0, WINDOW0)
-        for _run in range((stop - place) // WINDOW0 + 2 if TARGET.value.box_masks_only else 1):
-            window0, within0 = peel(_rolled(as_index(place, WIDE), shift0, size0, WINDOW0), WINDOW0, False)
-            source = offset((number + window0).to(tl.int64), x_batch_stride, 1)
-            source += offset(within0.to(tl.int64), x_stride, 1)
-            place = move_rows(
-                x_ptr, line_at + source, x_stride, x_outer_stride,
-                y_ptr, offset(group, y_group_stride, 1) + offset(place, y_stride, 1), y_stride, y_outer_stride,
-                place < stop, part, place, run_until(stop, place + (WINDOW0 - within0), TARGET), TILE, TARGET,
-            )
+    """Pixel j of the image y is pixel `j + shift` of the windows x, laid side by side, on each axis."""
+    WINDOW0: tl.constexpr = TILE.value.WINDOW0
+    WIDE: tl.constexpr = TILE.value.MANY_PIXELS
+    if TILE.value.TARGET.box_masks_only:
+        first_line, last_line = own_lines(tiles, rows)
+        for line in range(first_line, last_line):
+            block, group, row, stop = line_rows(line, tiles, blocks, groups, rows)
+            x, y, mask, fill = row_block(x_ptr, y_ptr, block, width, outer_size, x_outer_stride, y_outer_stride, TILE)
+            first, group_at = _in_windows(group, size0, size1, shift1, size2, shift2, x_stride2, x_stride1, TILE)
+            for _run in range((stop - row) // WINDOW0 + 2):  # one for each window
+                window, within = div_mod(_rolled(as_index(row, WIDE), shift0, size0, WINDOW0), WINDOW0)
+                x_at = offset((first + window).to(tl.int64), x_batch_stride) + offset(within.to(tl.int64), x_stride)
+                end, y_at = tl.minimum(stop, row + (WINDOW0 - within)), offset(group, y_group_stride)
+                y_at += offset(row, y_stride)
+                copy_run(x, group_at + x_at, x_stride, y, y_at, y_stride, mask, fill, row < stop, end - row, TILE)
+                row = end
+    else:
+        block, group, row, present = tile_rows(blocks, groups, rows, TILE)
+        first, group_at = _in_windows(group, size0, size1, shift1, size2, shift2, x_stride2, x_stride1, TILE)
+        window, within = div_mod(_rolled(as_index(row, WIDE), shift0, size0, WINDOW0), WINDOW0)
+        x, y, mask, fill = row_block(x_ptr, y_ptr, block, width, outer_size, x_outer_stride, y_outer_stride, TILE)
+        x_at = offset((first + window).to(tl.int64), x_batch_stride) + offset(within.to(tl.int64), x_stride)
+        y_at = offset(group, y_group_stride) + offset(row, y_stride)
+        copy_rows(x, group_at + x_at, y, y_at, mask, fill, present, present, TILE)

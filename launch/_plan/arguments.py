@@ -21,11 +21,6 @@ def dense(name: str, value: Any) -> None:
         raise TypeError(f"{name} must be a dense tensor, got a {kind} one")
 
 
-def dense_or_none(name: str, value: Any) -> None:
-    if value is not None:
-        dense(name, value)
-
-
 def integer(name: str, value: Any) -> int:
     if type(value) is int or isinstance(value, torch.SymInt):
         return value  # type: ignore[return-value]
@@ -81,12 +76,12 @@ def flag(name: str, value: Any) -> bool:
     return bool(value)
 
 
-def check_mode(check: Any) -> bool | None:
-    if check is None or check is True or check is False:
-        return check
-    if not isinstance(check, numpy.bool_):
-        raise TypeError(f"check must be None, True or False, got {check!r}")
-    return bool(check)
+def flag_or_none(name: str, value: Any) -> bool | None:
+    if value is None or value is True or value is False:
+        return value
+    if not isinstance(value, numpy.bool_):
+        raise TypeError(f"{name} must be None, True or False, got {value!r}")
+    return bool(value)
 
 
 def choice(name: str, value: Any, allowed: tuple[str, ...]) -> str:
@@ -119,9 +114,10 @@ def same_shape(first: Sequence[int], second: Sequence[int]) -> bool:
     return len(first) == len(second) and not any(surely(a != b) for a, b in zip(first, second, strict=True))
 
 
-def matches_result(out: Any, shape: Sequence[int], source: Any, name: str = "out") -> None:
-    if out.dtype != source.dtype:
-        raise TypeError(f"{name} must have the result's dtype {source.dtype}, got {out.dtype}")
-    same_device(name, out, "the input", source)
+def matches_result(out: Any, shape: Sequence[int], dtype: torch.dtype, device: torch.device, name: str = "out") -> None:
+    if out.dtype != dtype:
+        raise TypeError(f"{name} must have the result's dtype {dtype}, got {out.dtype}")
+    if out.device != device:
+        raise ValueError(f"{name} is on {out.device} but the input is on {device}; they must share one device")
     if not same_shape(out.shape, shape):
         raise ValueError(f"{name} must have the result's shape {tuple(shape)}, got {tuple(out.shape)}")

@@ -1,43 +1,70 @@
 """How tensors lie in memory, and the merged axes and integer words that the kernels see."""
 
+import functools
 import math
+import operator
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import torch
 
+from tilemove.launch._plan.trace import Local, Trace
 from tilemove.triton_kernels.common.blocks import pack_axes
 from tilemove.triton_kernels.common.targets import VECTOR_BYTES, Target
 
 WIDEST_WORD = 8
-PICKED_WORD = 4  # Ascend gathers nothing wider
-# Lanes past the end of a tile must not overflow int32 either.
+GATHERED_WORD = 4  # Ascend gathers nothing wider
+# Elements past the end of a tile must not overflow int32 either.
 NARROW_LIMIT = (1 << 31) - (1 << 20)
-# Triton compiles an argument that is None out of a kernel, so these become compile-time facts.
-UNIT_STRIDE = NO_SHIFT = None
+# Triton compiles an argument that is None out of a kernel, so this becomes a compile-time fact.
+UNIT_STRIDE = None
 
 
 class Layout(NamedTuple):
+    """What a launcher knows of a tensor. Its integers may be the `Variable`s of a plan."""
+
+    name: str
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     dtype: torch.dtype
     device: torch.device
-    phase: int  # the address modulo VECTOR_BYTES, or -1 for a null pointer
-    conjugate: bool
-    negative: bool
+    misalignment: int = 0  # the address modulo VECTOR_BYTES
+    word: int | None = None  # the bytes of the integers that a kernel takes it as, unless they are its elements
 
     @classmethod
-    def of(cls, name: str, description: "Description") -> "Layout":
-        layout = cls(*description)
-        if layout.phase < 0 and layout.numel:
-            raise ValueError(f"{name} has shape {tuple(layout.shape)} but no memory: its storage was freed")
-        return layout._replace(shape=tuple(layout.shape), phase=max(layout.phase, 0))
+    def of(cls, tensor: torch.Tensor, name: str = "") -> "Layout":
+        misalignment = tensor.data_ptr() % VECTOR_BYTES
+        return cls(name, tuple(tensor.shape), tensor.stride(), tensor.dtype, tensor.device, misalignment)
 
     @classmethod
-    def fresh(cls, shape: Sequence[int], like: "Layout") -> "Layout":
+    def read(cls, trace: Trace, name: str, local: Local) -> "Layout":
+        """The same for an argument of a plan, which keeps its address as `<argument>_at`."""
+        tensor, there, address = local.value, local.name, local.value.data_ptr()
+        dtype, shape = trace.read(f"{there}.dtype", tensor.dtype), trace.read(f"{there}.shape", tuple(tensor.shape))
+        strides, device = trace.read(f"{there}.stride()", tensor.stride()), trace.read(f"{there}.device", tensor.device)
+        trace.read(f"{there}.is_neg()", tensor.is_neg())
+        if dtype.is_complex:
+            trace.read(f"{there}.is_conj()", tensor.is_conj())
+        trace.steps.append(f"{there}_at = {there}.data_ptr()")
+        # A null pointer gives -1, so that it fits no plan for a tensor with elements.
+        expression = f"({there}_at % {VECTOR_BYTES} if {there}_at else -1)"
+        misalignment = trace.read(expression, address % VECTOR_BYTES if address else -1)
+        return cls(name, shape, strides, dtype, device, max(misalignment, 0))
+
+    @classmethod
+    def fresh(cls, name: str, shape: Sequence[int], dtype: torch.dtype, device: torch.device) -> "Layout":
         """A new contiguous tensor's."""
-        strides = tuple(math.prod(max(size, 1) for size in shape[axis + 1:]) for axis in range(len(shape)))
-        return cls(tuple(shape), strides, like.dtype, like.device, 0, False, False)
+        strides = [1] * len(shape)
+        for axis in reversed(range(len(shape) - 1)):
+            strides[axis] = strides[axis + 1] * max(shape[axis + 1], 1)
+        return cls(name, tuple(shape), tuple(strides), dtype, device)
+
+    def as_words(self, word: int) -> "Layout":
+        return self._replace(word=word)
+
+    @property
+    def is_empty(self) -> bool:
+        return not all(self.shape)
 
     @property
     def numel(self) -> int:
@@ -47,67 +74,29 @@ class Layout(NamedTuple):
     def nbytes(self) -> int:
         return self.numel * self.dtype.itemsize
 
+    def row_bytes(self, leading: int = 1) -> int:
+        return math.prod(self.shape[leading:]) * self.dtype.itemsize
+
     @property
     def span(self) -> int:
         """Bytes from the start of the first element to the end of the last."""
         last = sum((size - 1) * stride for size, stride in zip(self.shape, self.strides, strict=True))
-        return (last + 1) * self.dtype.itemsize if self.numel else 0
+        return 0 if self.is_empty else (last + 1) * self.dtype.itemsize
 
     @property
     def is_contiguous(self) -> bool:
-        wanted = Layout.fresh(self.shape, self).strides
-        return all(size == 1 or a == b for size, a, b in zip(self.shape, self.strides, wanted, strict=True))
+        wanted = Layout.fresh("", self.shape, self.dtype, self.device).strides
+        return all(a == b or size == 1 for size, a, b in zip(self.shape, self.strides, wanted, strict=True))
 
     @property
-    def sign(self) -> str:
-        """Which parts of an element the view negates."""
-        if self.conjugate:
-            return "real" if self.negative else "imaginary"
-        if self.negative:
-            return "both" if self.dtype.is_floating_point or self.dtype.is_complex else "integer"
-        return ""
+    def step(self) -> int | None:
+        """The stride of the last axis, as a kernel's argument."""
+        return stride_argument(self.strides[-1])
 
-
-Description = tuple[Any, ...]
-
-
-def describe(tensor: torch.Tensor) -> Description:
-    """A `Layout`'s fields as a plain tuple, which is quicker to make: the key of a cached plan."""
-    address = tensor.data_ptr()
-    phase = address % VECTOR_BYTES if address else -1
-    return tensor.shape, tensor.stride(), tensor.dtype, tensor.device, phase, tensor.is_conj(), tensor.is_neg()
-
-
-def describe_each(tensors: Sequence[torch.Tensor | None]) -> tuple[Any, ...]:
-    """What `describe` gives for each tensor, in less time, and None for None."""
-    return tuple([
-        None if t is None else (
-            t.shape, t.stride(), t.dtype, t.device, address % VECTOR_BYTES if (address := t.data_ptr()) else -1,
-            t.is_conj(), t.is_neg(),
-        )
-        for t in tensors
-    ])
-
-
-def describe_all(tensors: Sequence[torch.Tensor], real: bool = False) -> tuple[list[int], tuple[Description, ...]]:
-    """The same with their addresses. Tensors that must be `real` are not asked whether they are conjugate."""
-    addresses = list(map(torch.Tensor.data_ptr, tensors))
-    return addresses, tuple([
-        (t.shape, t.stride(), t.dtype, t.device, at % VECTOR_BYTES if at else -1, not real and t.is_conj(), t.is_neg())
-        for t, at in zip(tensors, addresses)  # noqa: B905
-    ])
-
-
-def index_layout(name: str, description: Description) -> Layout:
-    layout = Layout.of(name, description)
-    if layout.negative:
-        raise ValueError(f"{name} is a negative view; indices must be stored as they read, so call resolve_neg()")
-    return layout
-
-
-def index_layouts(names: Sequence[str], descriptions: Sequence[Any]) -> list[Any]:
-    """Of the first descriptions, and None for None."""
-    return [entry and index_layout(name, entry) for name, entry in zip(names, descriptions, strict=False)]
+    @property
+    def halves(self) -> int:
+        """The int32 words in an element of an index tensor."""
+        return self.dtype.itemsize // 4
 
 
 class Axis(NamedTuple):
@@ -119,20 +108,33 @@ class Axis(NamedTuple):
     shift: int = 0
 
 
+def _remainders(power_of_two: int, values: Iterable[int]) -> int:
+    """All in one number, so that a plan does not depend on which of the values leaves one."""
+    return functools.reduce(operator.or_, (value % power_of_two for value in values), 0)
+
+
+def alignment(most: int, *values: int) -> int:
+    """The largest power of two, up to the power of two `most`, that divides all of `values`."""
+    remainders = _remainders(most, values)
+    while remainders % most:
+        most //= 2
+    return most
+
+
 def base_word(*layouts: Layout, numeric: bool = False) -> int:
     """Bytes in the integer that carries an element, or a part of it."""
     dtype = layouts[0].dtype
-    if numeric or any(layout.sign for layout in layouts):
+    if numeric:
         return dtype.itemsize // (2 if dtype.is_complex else 1)
-    return math.gcd(dtype.itemsize, WIDEST_WORD, *(layout.phase for layout in layouts))
+    return alignment(min(dtype.itemsize, WIDEST_WORD), *(layout.misalignment for layout in layouts))
 
 
-def float_name(dtype: torch.dtype, target: Target) -> str:
+def float_name(dtype: torch.dtype, target: Target | None = None) -> str:
     """The float type in which gradients of `dtype` are stored, for a kernel that adds them."""
     name = str(dtype.to_real()).removeprefix("torch.")
     if name not in ("float16", "bfloat16", "float32", "float64"):
         raise TypeError(f"this gradient is a sum, which needs a float or complex dtype of 16 bits or more, got {dtype}")
-    if name == "float64" and not target.has_float64:
+    if name == "float64" and target and not target.has_float64:
         raise TypeError(f"this gradient is a sum, and Ascend has no float64 arithmetic for {dtype}; use float32")
     return name
 
@@ -157,13 +159,32 @@ def word_axes(axes: Iterable[Axis], parts: int, keep_order: bool = False) -> lis
     return merged
 
 
-def run_alignment(axes: Sequence[Axis], word: int, offsets: Iterable[int], phases: Iterable[int]) -> int:
-    """The largest power of two of words, up to a vector, that divides the start and length of every run."""
+def run_alignment(
+    axes: Sequence[Axis], word: int, offsets: Iterable[int], layouts: Iterable[Layout], half_way: bool = True
+) -> int:
+    """The largest power of two of words, up to a vector, that divides the start and length of every run.
+
+    Unless `half_way`, it is a whole vector or 1.
+    """
     if not axes or (axes[0].x, axes[0].y) != (1, 1):
         return 1
-    strides = (stride for axis in axes[1:] for stride in (axis.x, axis.y))
-    in_words = math.gcd(axes[0].size, axes[0].shift, *strides, *offsets)
-    return max(math.gcd(VECTOR_BYTES, in_words * word, *phases) // word, 1)
+    in_words = axes[0].size, axes[0].shift, *(stride for axis in axes[1:] for stride in (axis.x, axis.y)), *offsets
+    in_bytes = *(value * word for value in in_words), *(layout.misalignment for layout in layouts)
+    if half_way:
+        return max(alignment(VECTOR_BYTES, *in_bytes) // word, 1)
+    return 1 if _remainders(VECTOR_BYTES, in_bytes) else VECTOR_BYTES // word
+
+
+def widest_rows(
+    target: Target, axes: Sequence[Axis], word: int, strides: Iterable[int], layouts: Iterable[Layout], size_bucket: int
+) -> tuple[int, int]:
+    """By how much to widen the words of rows `strides` apart; and the wider words in an aligned vector, or 1."""
+    # Half-way widths each cost a compilation, which a small call does not repay.
+    aligned = run_alignment(axes, word, strides, layouts, half_way=size_bucket > 0 or not target.vectorises)
+    factor = min(aligned, WIDEST_WORD // word)
+    if not target.vectorises:  # its copies count bytes, so only a row that becomes a single word gains
+        return factor if factor > 1 and factor == axes[0].size else 1, 1
+    return factor, aligned // factor if aligned * word == VECTOR_BYTES else 1
 
 
 def widened(axes: Sequence[Axis], factor: int) -> list[Axis]:
@@ -175,10 +196,10 @@ def widened(axes: Sequence[Axis], factor: int) -> list[Axis]:
     return [run, *outer] if run.size > 1 else outer
 
 
-def vector_words(word: int, phase: int, *multiples: int) -> int:
+def vector_words(word: int, layout: Layout, *multiples: int) -> int:
     """Words in a vector, if the address and all of `multiples` keep to vector bounds, and otherwise 1."""
     vector = VECTOR_BYTES // word
-    return vector if phase == 0 and math.gcd(vector, *multiples) == vector else 1
+    return 1 if _remainders(vector, multiples) | layout.misalignment else vector
 
 
 def stride_argument(stride: int) -> int | None:
@@ -186,17 +207,17 @@ def stride_argument(stride: int) -> int | None:
 
 
 def axis_arguments(axis: Axis | None, size: str, x_stride: str, y_stride: str) -> dict[str, int | None]:
-    """An axis under the names that a kernel gives its fields; all are None if there is no such axis."""
+    """An axis under the names that a kernel gives its fields; there are none if there is no such axis."""
     if axis is None:
-        return dict.fromkeys((size, x_stride, y_stride))
+        return {}
     return {size: axis.size, x_stride: stride_argument(axis.x), y_stride: stride_argument(axis.y)}
 
 
 def inner_arguments(axes: Sequence[Axis], count: int, x: str, y: str) -> dict[str, Any]:
     """The first `count` axes as `size0`, `{x}_stride0` and so on."""
     args: dict[str, Any] = {}
-    for k in range(count):
-        args |= axis_arguments(axes[k] if k < len(axes) else None, f"size{k}", f"{x}_stride{k}", f"{y}_stride{k}")
+    for k, axis in enumerate(axes[:count]):
+        args |= axis_arguments(axis, f"size{k}", f"{x}_stride{k}", f"{y}_stride{k}")
     return args
 
 
@@ -207,4 +228,4 @@ def outer_arguments(axes: Sequence[Axis], x: str, y: str) -> dict[str, Any]:
 
 
 def needs_wide_offsets(word: int, *layouts: Layout) -> bool:
-    return any(max(layout.span, layout.nbytes) // word >= NARROW_LIMIT for layout in layouts)
+    return any(nbytes >= NARROW_LIMIT * word for layout in layouts for nbytes in (layout.span, layout.nbytes))

@@ -1,25 +1,28 @@
 """Whether tensors have their memory, and have it to themselves. The tests are exact, so views may interleave."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Iterator, Mapping, Sequence
 from types import SimpleNamespace
+from typing import Any
 
 import numpy
 import torch
 
-from tilemove.launch._plan.layout import Layout, describe
-from tilemove.launch._runtime.backends import planner
+from tilemove.launch._plan.layout import Layout
+from tilemove.launch._plan.trace import Local, Trace
 
 # The exact question is NP-complete; views made by slicing and permuting need a few steps.
 MOST_STEPS = 1_000_000
 _ORIGIN = 1 << 62
-_storage, _storage_bytes = torch.Tensor.untyped_storage, torch.UntypedStorage.nbytes
+
+Geometry = tuple[Sequence[int], Sequence[int], int]  # a shape, strides and an element's bytes
 
 
-def _outline(layout: Layout, address: int) -> numpy.ndarray:
-    """An array that has the layout's geometry. Its memory is never read."""
-    item = layout.dtype.itemsize
-    axes = [(size, stride * item) for size, stride in zip(layout.shape, layout.strides, strict=True) if size != 1]
-    shape, strides = zip(*axes, strict=True) if axes else ((), ())
+def _outline(geometry: Geometry, address: int) -> numpy.ndarray:
+    """An array that has the geometry. Its memory is never read."""
+    *axes, item = geometry
+    kept = [(int(size), int(stride) * item) for size, stride in zip(*axes, strict=True) if size != 1]  # type: ignore[call-overload]
+    shape, strides = zip(*kept, strict=True) if kept else ((), ())
     interface = {"version": 3, "data": (address, True), "shape": shape, "strides": strides, "typestr": f"|V{item}"}
     return numpy.asarray(SimpleNamespace(__array_interface__=interface))
 
@@ -31,67 +34,78 @@ def _meet(first: numpy.ndarray, second: numpy.ndarray) -> bool:
         return True
 
 
-@planner
-def share_memory(first: Layout, second: Layout, distance: int) -> bool:
+@functools.lru_cache(maxsize=1024)
+def _share_memory(first: Geometry, second: Geometry, distance: int) -> bool:
     """Whether two tensors, the second `distance` bytes after the first, have a byte in common."""
-    if not first.numel or not second.numel or not -second.span < distance < first.span:
-        return False
     return _meet(_outline(first, _ORIGIN), _outline(second, _ORIGIN + distance))
 
 
-def refuse_self_overlap(name: str, layout: Layout) -> None:
-    if not layout.numel:
+def _check_overlap(name: str, tensor: torch.Tensor, other_name: str, other: torch.Tensor, distance: int) -> None:
+    if _share_memory(
+        (tensor.shape, tensor.stride(), tensor.itemsize), (other.shape, other.stride(), other.itemsize), distance
+    ):
+        raise ValueError(f"{name} overlaps {other_name} in memory; a tensor that is written must share no element")
+
+
+def _axes_nest(layout: Layout) -> bool:
+    """Whether each axis steps over all those inside it. Unlike the exact test, this leaves a plan's lengths free."""
+    reach = 1
+    for stride, size in sorted((b, a) for a, b in zip(layout.shape, layout.strides, strict=True) if a != 1):
+        if stride < reach:
+            return False
+        reach += (size - 1) * stride
+    return True
+
+
+def check_self_overlap(layout: Layout) -> None:
+    if layout.is_empty or _axes_nest(layout):
         return
-    rest = _outline(layout, _ORIGIN)
+    rest = _outline((layout.shape, layout.strides, layout.dtype.itemsize), _ORIGIN)
     while rest.ndim:
         # Two elements that coincide can be moved until one has index 0 on the first axis where they differ.
         if _meet(rest[:1], rest[1:]):
             raise ValueError(
-                f"{name} overlaps itself (shape {layout.shape}, strides {layout.strides}); "
+                f"{layout.name} overlaps itself (shape {layout.shape}, strides {layout.strides}); "
                 "a tensor that is written needs its own memory for each element"
             )
         rest = rest[0, ...]
 
 
-def refuse_overlap(name: str, layout: Layout, address: int, other_name: str, other: Layout, other_address: int) -> None:
-    if share_memory(layout, other, other_address - address):
-        raise ValueError(f"{name} overlaps {other_name} in memory; a tensor that is written must share no element")
-
-
-def refuse_short_storage(name: str, tensor: torch.Tensor, span: int) -> None:
+def _check_storage(name: str, tensor: torch.Tensor, span: int) -> None:
     """A storage can be resized under its views, as FSDP does."""
-    nbytes = tensor.untyped_storage().nbytes()
-    if nbytes - tensor.storage_offset() * tensor.itemsize < span and span:
+    nbytes = tensor.untyped_storage().nbytes() if tensor.data_ptr() else 0
+    if nbytes - tensor.storage_offset() * tensor.itemsize < span:
         fate = f"shrunk to {nbytes} bytes" if nbytes else "freed"
         raise ValueError(f"{name} has shape {tuple(tensor.shape)} but not its memory: its storage was {fate}")
 
 
-class Placement:
-    """All of the above, for tensors of which the first few are `written`."""
-
-    def __init__(self, layouts: dict[str, Layout], written: int) -> None:
-        self._layouts, self._written = list(layouts.items()), written
-        self._spans = [layout.span for layout in layouts.values()]
-        self._admitted: list[int] = []
-        for name, layout in self._layouts[:written]:
-            refuse_self_overlap(name, layout)
-
-    def admit(self, tensors: Sequence[torch.Tensor], addresses: list[int]) -> None:
-        where = [*addresses, *map(_storage_bytes, map(_storage, tensors))]
-        if where == self._admitted:  # a decoding loop passes the same tensors on each step
-            return
-        for (name, _), tensor, span in zip(self._layouts, tensors, self._spans, strict=True):
-            refuse_short_storage(name, tensor, span)
-        for first in range(self._written):
-            start, span = addresses[first], self._spans[first]
-            for second in range(first + 1, len(addresses)):
-                if -self._spans[second] < addresses[second] - start < span:
-                    refuse_overlap(*self._layouts[first], start, *self._layouts[second], addresses[second])
-        self._admitted = where
+def _pairs(tensors: Sequence[tuple[Layout, Any]], written: Sequence[str]) -> Iterator[tuple[Any, ...]]:
+    """Check each written tensor alone, and give it with each tensor that it must not overlap."""
+    others = {layout.name: (layout, tensor) for layout, tensor in tensors}
+    for layout, tensor in [others[name] for name in written if name in others]:
+        check_self_overlap(others.pop(layout.name)[0])
+        yield from ((layout, tensor, *other) for other in others.values())
 
 
-def admit_written(tensors: dict[str, torch.Tensor], written: Sequence[str]) -> None:
-    """`Placement`, for a caller that has no plan."""
-    ordered = {name: tensors[name] for name in written} | tensors
-    placement = Placement({name: Layout.of(name, describe(tensor)) for name, tensor in ordered.items()}, len(written))
-    placement.admit(list(ordered.values()), [tensor.data_ptr() for tensor in ordered.values()])
+def check_memory(tensors: Mapping[str, torch.Tensor | None], written: Sequence[str] = ()) -> None:
+    """All of the above."""
+    given = [(Layout.of(t, name), t) for name, t in tensors.items() if t is not None and t.numel()]
+    for layout, tensor in given:
+        _check_storage(layout.name, tensor, layout.span)
+    for layout, tensor, other_layout, other in _pairs(given, written):
+        if -other_layout.span < (distance := other.data_ptr() - tensor.data_ptr()) < layout.span:
+            _check_overlap(layout.name, tensor, other_layout.name, other, distance)
+
+
+def record_checks(trace: Trace, tensors: Sequence[tuple[Layout, Local]], written: Sequence[str]) -> None:
+    """The same, now and on each call of the plan. The tensors' layouts are from `Layout.read`."""
+    given = [(layout, local) for layout, local in tensors if not layout.is_empty]
+    spans = {layout.name: layout.span for layout, _ in given}
+    for layout, local in given:
+        _check_storage(layout.name, local.value, trace.present(spans[layout.name]))
+        needed = f"{local.name}.storage_offset() * {layout.dtype.itemsize} + {trace.source(spans[layout.name])}"
+        trace.miss_if(f"{local.name}.untyped_storage().nbytes() < {needed}")
+    for layout, local, other_layout, other in _pairs(given, written):
+        distance = Local(f"{other.name}_at - {local.name}_at", other.value.data_ptr() - local.value.data_ptr())
+        near = f"{trace.source(-spans[other_layout.name])} < {distance.name} < {trace.source(spans[layout.name])}"
+        trace.call(_check_overlap, layout.name, local, other_layout.name, other, distance, only_if=near)

@@ -40,9 +40,9 @@ class Copy(NamedTuple):
 
 def plan_copy(
     backend: Backend, x: Layout, y: Layout, axes: Sequence[Axis], x_offset: int = 0, y_offset: int = 0,
-    flat_shift: int = 0,
+    flat_shift: int = 0, realigns: bool = True,
 ) -> Copy:
-    """`axes` come outermost first. They, the offsets and the shift count elements."""
+    """`axes` come outermost first. They, the offsets and the shift count elements. Only a plain copy `realigns`."""
     target, word = backend.target, base_word(x, y)
     bucket = backend.size_bucket(math.prod(axis.size for axis in axes) * y.dtype.itemsize)
     parts = y.dtype.itemsize // word
@@ -51,15 +51,12 @@ def plan_copy(
     if flat_shift:
         axes = _with_digits(axes, flat_shift * parts)
 
-    signed = bool(x.sign or y.sign)
-    if target.vectorises and not signed:
-        alignment = run_alignment(axes, word, (x_offset, y_offset), (x.phase, y.phase))
+    if target.vectorises and axes:
         # Half-way widths each cost a compilation. Only many very short runs need them.
-        very_short = alignment > 1 and axes[0].size * word <= 2 * VECTOR_BYTES
-        if alignment * word == VECTOR_BYTES or (bucket and very_short):
-            factor = min(alignment, WIDEST_WORD // word)
-            axes, word = widened(axes, factor), word * factor
-            x_offset, y_offset = x_offset // factor, y_offset // factor
+        takes_half_way = bucket > 0 and axes[0].size * word <= 2 * VECTOR_BYTES
+        factor = min(run_alignment(axes, word, (x_offset, y_offset), (x, y), takes_half_way), WIDEST_WORD // word)
+        axes, word = widened(axes, factor), word * factor
+        x_offset, y_offset = x_offset // factor, y_offset // factor
     axes = list(axes) or [Axis(1, 1, 1)]
     flat = flat_shift != 0 and len(axes) > 1
     if not flat:  # a borrow passes from each axis to the next, so a flat roll keeps their order
@@ -69,15 +66,16 @@ def plan_copy(
     if target.vectorises:
         # A borrow moves a shift by one.
         shifts = [1 if flat and k > 0 else axis.shift for k, axis in enumerate(axes)]
-        x_align = _alignment(axes, [axis.x for axis in axes], shifts, word, x.phase, x_offset)
-        y_align = _alignment(axes, [axis.y for axis in axes], [0] * len(axes), word, y.phase, y_offset)
-    layout = _layout_class(axes[0], word, min(x_align, y_align), signed or not bucket)
+        x_align = _alignment(axes, [axis.x for axis in axes], shifts, word, x, x_offset)
+        y_align = _alignment(axes, [axis.y for axis in axes], [0] * len(axes), word, y, y_offset)
+    layout = _layout_class(axes[0], word, min(x_align, y_align), realigns and bucket > 0)
     if layout in ("misaligned", "short runs"):
         x_align = y_align = 1  # one side's alignment would only make more variants
+    outer = [axis._replace(shift=axis.shift % axis.size) for axis in axes[NUMBERED_AXES:]]
     args = {
-        **inner_arguments(axes, NUMBERED_AXES, "x", "y"), **outer_arguments(axes[NUMBERED_AXES:], "x", "y"),
-        "X_ALIGN": x_align, "Y_ALIGN": y_align, "X_SIGN": x.sign, "Y_SIGN": y.sign,
-        "WIDE": needs_wide_offsets(word, x, y), "size_bucket": bucket, "LAYOUT": layout,
+        **inner_arguments(axes, NUMBERED_AXES, "x", "y"), **outer_arguments(outer, "x", "y"),
+        "X_ALIGN": x_align, "Y_ALIGN": y_align, "x_ptr": x.as_words(word), "y_ptr": y.as_words(word),
+        "WIDE": needs_wide_offsets(word, x, y), "size_bucket": bucket, "layout": layout,
     }
     return Copy(word, axes, x_offset, y_offset, flat, args)
 
@@ -86,7 +84,7 @@ def _with_digits(axes: Sequence[Axis], shift: int) -> list[Axis]:
     """A flat shift, written in the mixed radix of the axes."""
     digits = []
     for axis in axes:
-        shift, digit = divmod(shift, axis.size)
+        shift, digit = shift // axis.size, shift % axis.size
         digits.append(axis._replace(shift=digit))
     return digits
 
@@ -94,25 +92,25 @@ def _with_digits(axes: Sequence[Axis], shift: int) -> list[Axis]:
 def _order_for_tiles(axes: list[Axis], word: int, transposing: bool) -> None:
     """Move the axes that a tile should span to the front."""
     if transposing:
-        nearest_in_x = min(range(len(axes)), key=lambda k: abs(axes[k].x) or math.inf)
+        nearest_in_x = min(range(len(axes)), key=lambda k: (axes[k].x == 0, abs(axes[k].x)))
         axes.insert(min(nearest_in_x, 1), axes.pop(nearest_in_x))
     if len(axes) > TILE_AXES and math.prod(axis.size for axis in axes[:TILE_AXES]) * word < SMALL_TILE:
         longest = max(range(TILE_AXES - 1, len(axes)), key=lambda k: axes[k].size)
         axes.insert(TILE_AXES - 1, axes.pop(longest))
 
 
-def _alignment(axes: list[Axis], strides: list[int], shifts: list[int], word: int, phase: int, offset: int) -> int:
+def _alignment(axes: list[Axis], strides: list[int], shifts: list[int], word: int, side: Layout, offset: int) -> int:
     """Words in a vector, if one side can move whole vectors along tile axis 0 or 1, and otherwise 1."""
     if 1 not in strides[:2]:
         return 1
     k = strides.index(1)
-    return vector_words(word, phase, offset, axes[k].size, shifts[k], *strides[:k], *strides[k + 1:])
+    return vector_words(word, side, offset, axes[k].size, shifts[k], *strides[:k], *strides[k + 1:])
 
 
-def _layout_class(inner: Axis, word: int, align: int, never_realign: bool) -> str:
+def _layout_class(inner: Axis, word: int, align: int, realigns: bool) -> str:
     if align * word == VECTOR_BYTES:
         return "aligned"
     if (inner.x, inner.y) != (1, 1):
         return "strided"
     run_bytes = inner.size * word // (2 if inner.shift else 1)
-    return "misaligned" if run_bytes >= SHORTEST_RUN and not never_realign else "short runs"
+    return "misaligned" if realigns and run_bytes >= SHORTEST_RUN else "short runs"

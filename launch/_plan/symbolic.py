@@ -1,9 +1,12 @@
 """Integers that may be symbolic, and may depend on data, so that a trace cannot branch on them."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import torch
+
+from tilemove.launch._plan.variables import Variable
 
 # Past any axis, and within what the dispatcher's integers hold.
 FAR = (1 << 62) - 1
@@ -33,6 +36,22 @@ def if_negative(value: Any, then: Any, otherwise: Any) -> Any:
     if not has_value(value) and not surely(value >= 0):
         return otherwise + torch.sym_min(torch.sym_max(-value, 0), 1) * (then - otherwise)
     return then if value < 0 else otherwise
+
+
+def larger(a: Any, b: Any) -> Any:
+    return torch.sym_max(a, b) if isinstance(a, torch.SymInt) or isinstance(b, torch.SymInt) else max(a, b)
+
+
+def smaller(a: Any, b: Any) -> Any:
+    return torch.sym_min(a, b) if isinstance(a, torch.SymInt) or isinstance(b, torch.SymInt) else min(a, b)
+
+
+def isqrt(value: Any) -> Any:
+    return value.isqrt() if isinstance(value, Variable) else math.isqrt(value)
+
+
+def exceeds_int64(value: Any) -> bool:
+    return not isinstance(value, torch.SymInt) and value >= 1 << 63
 
 
 def is_far(value: Any) -> bool:

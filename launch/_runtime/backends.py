@@ -7,21 +7,20 @@ import re
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import torch
 
 from tilemove.launch._runtime import installation
 from tilemove.triton_kernels.common.targets import ASCEND, GPU, INTERPRETER, Target
 
-PLANS_KEPT = 1024
 # The storage formats in which an NPU tensor's strides describe its memory: NCHW, NHWC, ND and NCDHW.
 PLAIN_NPU_FORMATS = (0, 1, 2, 30)
 # The names of the chips in an Atlas A2 and A3. A bare "Ascend910B" is of the generation before.
 ASCEND_CHIPS = r"Ascend910(B\d|_93)"
 
-Planner = TypeVar("Planner", bound=Callable[..., Any])
-_planners: list[Any] = []
+# Plans hold their backend, so forcing another clears these.
+PLAN_CACHES: list[Any] = []
 _forced: "Backend | None" = None
 
 
@@ -32,11 +31,11 @@ class Backend:
     cores: int = 0  # the programs of a target that loops over tiles
     api: Any = None  # torch.npu or torch.cuda
     index: int = 0
-    admit: Callable[[torch.Tensor], None] | None = None  # refuses a tensor that the kernels would misread
+    check_format: Callable[[torch.Tensor], None] | None = None  # refuses a tensor that the kernels would misread
     interpret: Callable[[Any, tuple[int], dict[str, Any]], None] | None = None  # (kernel, grid, arguments)
     tunes: bool = True
     prefers: str | None = None  # the label of a config to use, where it suits, in place of the default
-    picks: bool | None = None  # whether the forms that gather are used; None leaves that to a trial on the device
+    gathers: bool | None = None  # whether the forms that gather on chip are used; None leaves that to a trial
 
     def size_bucket(self, output_bytes: int) -> int:
         """Calls in a bucket share a tuning result. In bucket 0, launching takes longer than any config does.
@@ -59,7 +58,7 @@ class Backend:
             return bool(self.api and self.api.is_current_stream_capturing())
 
 
-# Runs each operator's torch form, and no kernel.
+# Runs each operator's reference, and no kernel.
 TORCH = Backend("plain torch", Target("torch", compiles=False))
 
 
@@ -117,10 +116,10 @@ def _ascend(index: int) -> Backend:
         )
     with api.device(index):
         cores = triton.runtime.driver.active.utils.get_device_properties(index)["num_vectorcore"]
-    return Backend(name, ASCEND, cores, api, index, admit=_refuse_private_format)
+    return Backend(name, ASCEND, cores, api, index, check_format=_check_npu_format)
 
 
-def _refuse_private_format(tensor: torch.Tensor) -> None:
+def _check_npu_format(tensor: torch.Tensor) -> None:
     import torch_npu
 
     if (found := torch_npu.get_npu_format(tensor)) not in PLAIN_NPU_FORMATS:
@@ -130,18 +129,12 @@ def _refuse_private_format(tensor: torch.Tensor) -> None:
         )
 
 
-def planner(function: Planner) -> Planner:
-    """Keep a planning function's most recent results."""
-    _planners.append(functools.lru_cache(maxsize=PLANS_KEPT)(function))
-    return cast(Planner, _planners[-1])
-
-
 def force(backend: Backend | None) -> None:
     """Send every call to `backend`, whatever its device: how tests and `inspect` reach absent hardware."""
     global _forced
     _forced = backend
-    for cached in _planners:
-        cached.cache_clear()
+    for plans in PLAN_CACHES:
+        plans.clear()
 
 
 @contextlib.contextmanager

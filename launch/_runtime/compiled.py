@@ -7,57 +7,43 @@ import triton
 
 from tilemove.launch._runtime.backends import Backend
 
+# Takes the number of programs, and then all of the kernel's arguments, with tensors for its pointers.
+Relaunch = Callable[..., None]
 # Since Triton 3.3 a compiled kernel is called with its compile-time arguments too; that release dropped this class.
 TAKES_CONSTEXPRS = not hasattr(triton.backends.compiler, "AttrsDescriptor")
 
 
-def grid_of(backend: Backend, args: dict[str, Any]) -> tuple[int]:
-    tiles, most = args["tiles"], backend.target.largest_grid
+def count_programs(backend: Backend, tiles: int) -> int:
+    most = backend.target.largest_grid
     if backend.target.loops_over_tiles:
-        return (min(tiles, backend.cores, most),)
+        return min(tiles, backend.cores, most)
     if tiles > most:
         raise ValueError(f"this layout needs {tiles} tiles, but one launch takes at most {most}; split the call")
-    return (tiles,)
+    return tiles
 
 
-class Compiled:
-    """A variant, and all that followed the tensors in the launch that compiled it."""
+def relauncher(backend: Backend, kernel: Any) -> Relaunch:
+    kernel[1, 1, 1]  # loads the binary and builds its launcher, which can fail as compiling can
+    index, current_device = backend.index, backend.api.current_device if backend.api else lambda: backend.index
+    passed = None if TAKES_CONSTEXPRS else -1
 
-    def __init__(
-        self, backend: Backend, kernel: Any, grid: tuple[int], args: dict[str, Any],
-        count_tiles: Callable[[dict[str, Any]], int] | None,
-    ) -> None:
-        self.backend, self.kernel, self.grid, self.count_tiles = backend, kernel, grid, count_tiles
-        self.args = {name: value for name, value in args.items() if not name.endswith("_ptr")}
-        parameters = [parameter for parameter in kernel.src.fn.params if parameter.name in self.args]
-        passed = [parameter.name for parameter in parameters if TAKES_CONSTEXPRS or not parameter.is_constexpr]
-        self.places = {name: place for place, name in enumerate(passed)}
-        self.scalars = [args[name] for name in passed]
-        kernel[(*grid, 1, 1)]  # loads the binary and builds its launcher, which can fail as compiling can
+    def through_triton(programs: int, *args: Any) -> None:
+        if current_device() == index:
+            kernel[programs, 1, 1](*args[:passed])
+        else:
+            with backend.entered():
+                kernel[programs, 1, 1](*args[:passed])
 
-    def relaunch(self, changes: dict[str, int] | None) -> Callable[..., None]:
-        """A function of the tensors. `changes` are integers that select no other variant."""
-        kernel, grid, scalars = self.kernel, self.grid, self.scalars
-        if changes:
-            scalars = scalars.copy()
-            for name, value in changes.items():
-                scalars[self.places[name]] = value
-            if self.count_tiles:
-                args = self.args | changes
-                scalars[self.places["tiles"]] = args["tiles"] = self.count_tiles(args)
-                grid = grid_of(self.backend, args)
-        if not self.backend.target.has_warps:  # Triton-Ascend's launcher differs from release to release
-            runner = kernel[(*grid, 1, 1)]
-            return lambda *tensors: runner(*tensors, *scalars)
+    if not backend.target.has_warps:  # Triton-Ascend's launcher differs from release to release
+        return through_triton
+    run, function, metadata, hooks = kernel.run, kernel.function, kernel.packed_metadata, triton.knobs.runtime
+    current_stream = triton.runtime.driver.active.get_current_stream
 
-        (programs,), index, hooks = grid, self.backend.index, triton.knobs.runtime
-        run, function, metadata = kernel.run, kernel.function, kernel.packed_metadata
-        current_stream = triton.runtime.driver.active.get_current_stream
+    def directly(programs: int, *args: Any) -> None:
+        profiled = getattr(hooks.launch_enter_hook, "calls", True) or getattr(hooks.launch_exit_hook, "calls", True)
+        if profiled or current_device() != index:
+            through_triton(programs, *args)
+        else:
+            run(programs, 1, 1, current_stream(index), function, metadata, None, None, None, *args)
 
-        def launch(*tensors: Any) -> None:
-            if getattr(hooks.launch_enter_hook, "calls", True) or getattr(hooks.launch_exit_hook, "calls", True):
-                kernel[programs, 1, 1](*tensors, *scalars)  # a profiler is listening
-            else:
-                run(programs, 1, 1, current_stream(index), function, metadata, None, None, None, *tensors, *scalars)
-
-        return launch
+    return directly

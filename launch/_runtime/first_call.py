@@ -1,11 +1,11 @@
-"""A launch's first call: choose a config, by tuning if need be, and have Triton compile the kernel."""
+"""A launch in a new plan: choose a config, by tuning if need be, have Triton compile the kernel, and run it."""
 
 import functools
 import json
 import os
 import subprocess
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -14,74 +14,107 @@ import triton.language as tl
 from triton.errors import TritonError
 from triton.runtime.autotuner import Autotuner
 
+from tilemove.launch._plan.layout import Layout
+from tilemove.launch._plan.trace import Local, Trace
 from tilemove.launch._runtime import winners
 from tilemove.launch._runtime.backends import Backend
-from tilemove.launch._runtime.compiled import Compiled, grid_of
+from tilemove.launch._runtime.compiled import Relaunch, count_programs, relauncher
+from tilemove.launch._runtime.launch import Launch
 from tilemove.launch._runtime.spare_cache import with_usable_cache
-from tilemove.launch._runtime.tuning import tune_and_run
+from tilemove.launch._runtime.tuning import tune
 from tilemove.triton_kernels.common.tuning import MOST_TIMED, Config, suitable
 
 WORDS = {1: tl.int8, 2: tl.int16, 4: tl.int32, 8: tl.int64}
 RETRIES = 2
+# Triton compiles an integer argument as int32, int64 or uint64, by its value.
+INTEGER_BOUNDS = (-(1 << 31), 1 << 31, 1 << 63)
 
 # Triton's autotuner and its interpreter both keep the state of a run in shared objects.
 _lock = threading.RLock()
 os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock._at_fork_reinit)  # type: ignore[attr-defined]
 
 
-def run(
-    backend: Backend, kernel: Any, tensors: Sequence[torch.Tensor | None], words: Sequence[int],
-    args: dict[str, Any], serial: bool,
-) -> Compiled | None:
-    """Launch `kernel` once. Gives the compiled variant, unless the next call must come here again."""
-    args = pointers(kernel, tensors, words) | args
-    if backend.target.has_warps:
-        args["enable_fp_fusion"] = False  # nothing here could fuse, and Triton 3.9 warns unless it is told
+def record(trace: Trace, backend: Backend, launch: Launch, tensors: Mapping[str, Local]) -> None:
+    """Run `launch`, and have the plan do so. `tensors` are by their layouts' names."""
+    pointers = {name: tensors[arg.name] for name, arg in launch.args.items() if isinstance(arg, Layout)}
+    args = arguments(backend, launch, tensors)
+    heuristics = launch.kernel.fn if isinstance(launch.kernel, Autotuner) else launch.kernel
 
-    def bound(config: Config | None) -> tuple[Any, tuple[int], dict[str, Any]]:
-        function, all_args = configured(kernel, config, args) if config else (kernel, args)
-        return function, (1,) if serial else grid_of(backend, all_args), all_args
+    def prepared(config: Config | None, given: dict[str, Any]) -> list[Any]:
+        """A relaunch, and its arguments."""
+        bound = heuristics.bind(given | (config.all_kwargs() if config else {}))
+        values = [pointers.get(name, bound[name]) for name in heuristics.fn.arg_names]
+        programs = count_programs(backend, bound["tiles"])
+        return [build(backend, heuristics.fn, _now(trace, bound)), programs, *values]
 
-    @functools.cache
-    def compiled(config: Config | None) -> Compiled:
-        function, grid, all_args = bound(config)
-        count_tiles = kernel.fn.values.get("tiles") if config else None
-
-        def compile_and_load() -> Compiled:
-            variant = function.run(grid=grid, warmup=True, **all_args)
-            variant = variant.result() if hasattr(variant, "result") else variant  # under `triton.AsyncCompileMode`
-            return Compiled(backend, variant, grid, all_args, count_tiles)
-
-        return _despite_crashes(lambda: with_usable_cache(compile_and_load))
-
-    def relaunch(config: Config | None) -> Callable[[], None]:
-        return functools.partial(compiled(config).relaunch(None), *tensors)
+    def rival(config: Config) -> Callable[[], None]:
+        return functools.partial(*trace.present(prepared(config, _now(trace, args))))
 
     with _lock, backend.entered():
-        config, settled = None, True
-        if isinstance(kernel, Autotuner):
-            configs = suitable(kernel.configs, args)
-            config = _labelled(configs, backend.prefers) or configs[0]
-            if args["size_bucket"] and len(configs) > 1 and backend.may_tune():
-                key = _tuning_key(backend, kernel, args, configs)
-                if stored := _labelled(configs, winners.recall(key)):
-                    config = stored if _compiles(stored, compiled) else configs[0]
-                elif not winners.forbid_tuning():
-                    settled = not backend.capturing()  # a later call, outside the capture, may tune
-                    if settled and (winner := _tuned_and_ran(kernel, configs, relaunch, args, key)):
-                        return compiled(winner)
-        if backend.interpret:
-            backend.interpret(*bound(config))
-            return None
-        relaunch(config)()
-        return compiled(config) if settled else None
+        config = _choose_config(backend, launch.kernel, args, rival) if heuristics is not launch.kernel else None
+        relaunch, programs, *values = prepared(config, args)
+    # Triton's variant depends on these too. Comparing them is what adds their guards to the plan.
+    _ = [value < bound for value in values if hasattr(value, "__index__") for bound in INTEGER_BOUNDS]
+    _ = [launch.args[name].misalignment == 0 for name in pointers]
+    trace.call(relaunch, programs, *values)
+
+
+def arguments(backend: Backend, launch: Launch, tensors: Mapping[str, Local]) -> dict[str, Any]:
+    """As a call of the decorated kernel takes them."""
+    args = launch.args | {"TARGET": backend.target, "cores": backend.cores}
+    if backend.target.has_warps:
+        args["enable_fp_fusion"] = False  # nothing here could fuse, and Triton 3.9 warns unless it is told
+    return args | {
+        name: triton.reinterpret(tensors[arg.name].value, WORDS[arg.word or arg.dtype.itemsize])
+        for name, arg in args.items() if isinstance(arg, Layout)
+    }
+
+
+def _now(trace: Trace, args: dict[str, Any]) -> dict[str, Any]:
+    """With no Variables in them. Those in a row's shape only make the plan narrower."""
+    return {name: trace.present(value) for name, value in args.items()}
+
+
+def build(backend: Backend, function: Any, args: dict[str, Any]) -> Relaunch:
+    """The variant of a `triton.jit` function for `args`."""
+    if backend.interpret:
+        types = {name: arg.dtype for name, arg in args.items() if isinstance(arg, triton.TensorWrapper)}
+        return functools.partial(_interpret, backend, function, types)
+
+    def compile_and_load() -> Relaunch:
+        variant = function.run(grid=(1,), warmup=True, **args)
+        variant = variant.result() if hasattr(variant, "result") else variant  # under `triton.AsyncCompileMode`
+        return relauncher(backend, variant)
+
+    return _despite_crashes(lambda: with_usable_cache(compile_and_load))
+
+
+def _interpret(backend: Any, function: Any, types: dict[str, Any], programs: int, *values: Any) -> None:
+    args = dict(zip(function.arg_names, values, strict=True))
+    with _lock, backend.entered():
+        backend.interpret(function, (programs,), args | {k: triton.reinterpret(args[k], t) for k, t in types.items()})
+
+
+def _choose_config(
+    backend: Backend, tuner: Any, args: dict[str, Any], rival: Callable[[Config], Callable[[], None]]
+) -> Config:
+    configs = suitable(tuner.configs, args)
+    default = _labelled(configs, backend.prefers) or configs[0]
+    if not args["size_bucket"] or len(configs) == 1 or not backend.may_tune():
+        return default
+    key = _tuning_key(backend, tuner, args, configs)
+    if stored := _labelled(configs, winners.recall(key)):
+        return stored if _compiles(stored, rival) else configs[0]
+    if winners.forbid_tuning() or backend.capturing():
+        return default
+    return _tuned(tuner, configs, rival, args, key) or default
 
 
 def _labelled(configs: Sequence[Config], label: str | None) -> Config | None:
     return next((config for config in configs if config.label == label), None)
 
 
-def _compiles(config: Config, compiled: Callable[[Config], Compiled]) -> bool:
+def _compiles(config: Config, compiled: Callable[[Config], Any]) -> bool:
     """A stored winner serves a whole kind of call, and may not fit the chip for each of them."""
     try:
         compiled(config)
@@ -102,21 +135,6 @@ def _despite_crashes(compile_and_load: Callable[[], Any]) -> Any:
     return compile_and_load()
 
 
-def pointers(kernel: Any, tensors: Sequence[torch.Tensor | None], words: Sequence[int]) -> dict[str, Any]:
-    return {
-        name: None if tensor is None else triton.reinterpret(tensor, WORDS[word])
-        for name, tensor, word in zip(kernel.arg_names, tensors, words, strict=False)
-    }
-
-
-def configured(tuner: Any, config: Config, args: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """The `triton.jit` function under `autotune` and `heuristics`, and the arguments that they would give it."""
-    heuristics, args = tuner.fn, args | config.all_kwargs()
-    for name, heuristic in heuristics.values.items():
-        args[name] = heuristic(args)
-    return heuristics.fn, args
-
-
 def _tuning_key(backend: Backend, tuner: Any, args: dict[str, Any], configs: list[Config]) -> str:
     """The tuner's own key, and what else a stored result depends on."""
     kernel = tuner.fn.fn
@@ -127,7 +145,7 @@ def _tuning_key(backend: Backend, tuner: Any, args: dict[str, Any], configs: lis
     ])
 
 
-def _tuned_and_ran(
+def _tuned(
     tuner: Any, configs: Sequence[Config], relaunch: Callable[[Config], Callable[[], None]], args: dict[str, Any],
     key: str,
 ) -> Config | None:
@@ -135,7 +153,7 @@ def _tuned_and_ran(
     state = [args[name].base for name in tuner.restore_value]
     try:
         with torch.inference_mode():  # state made in that mode can be restored only in it
-            winner, rivals = tune_and_run(tuner.fn, configs[:MOST_TIMED], relaunch, state)
+            winner, rivals = tune(tuner.fn, configs[:MOST_TIMED], relaunch, state)
     except RuntimeError as error:
         # Older releases of torch_npu raise a plain RuntimeError.
         if isinstance(error, torch.OutOfMemoryError) or "NPU out of memory" in str(error):

@@ -8,7 +8,9 @@ import warnings
 
 import torch
 
+from tilemove.launch._plan.layout import Layout
 from tilemove.launch._runtime.backends import Backend
+from tilemove.launch._runtime.function import Function
 from tilemove.launch._runtime.launch import Launch
 
 BLOCK = 2048
@@ -16,10 +18,10 @@ BLOCK = 2048
 _refused: set[str] = set()
 
 
-def can_pick(backend: Backend, device: torch.device, size_bucket: int) -> bool:
+def can_gather(backend: Backend, device: torch.device, size_bucket: int) -> bool:
     """The stored verdict. With none, the trial runs if a call of this size may tune, and otherwise the answer is no."""
-    if backend.picks is not None or not backend.target.gathers_floats:
-        return backend.picks is not False
+    if backend.gathers is not None or not backend.target.gathers_floats:
+        return backend.gathers is not False
     from triton.errors import TritonError
 
     from tilemove.launch._runtime import winners
@@ -28,7 +30,7 @@ def can_pick(backend: Backend, device: torch.device, size_bucket: int) -> bool:
     verdict = winners.recall(key)
     if verdict is None and size_bucket and backend.may_tune() and not backend.capturing() and key not in _refused:
         try:
-            verdict = winners.EXACT if _keeps_every_bit(backend, device) else winners.INEXACT
+            verdict = winners.EXACT if _keeps_every_bit(device) else winners.INEXACT
         except Exception as error:  # a missing tool or a full device says nothing of the gather, so nothing is stored
             warnings.warn(
                 f"could not try the gather of {backend.name}, so some calls are slower: "
@@ -49,15 +51,21 @@ def _compilers() -> list[str]:
     return [triton.__version__, *([os.path.realpath(cann), str(os.path.getmtime(cann))] if cann else [])]
 
 
-def _keeps_every_bit(backend: Backend, device: torch.device) -> bool:
-    from tilemove.triton_kernels.common.picking import reverse_by_picking
+_REVERSE = Function("reverse_blocks(Tensor x) -> Tensor", shape=lambda x: x.shape)
 
+
+@_REVERSE.launches
+def _launch(backend: Backend, y: Layout, x: Layout) -> Launch:
+    from tilemove.triton_kernels.common.on_chip import reverse_blocks
+
+    return Launch(reverse_blocks, x_ptr=x, y_ptr=y, tiles=x.numel // BLOCK, BLOCK=BLOCK)
+
+
+def _keeps_every_bit(device: torch.device) -> bool:
     # Every 8-bit and 16-bit pattern; and every float32 sign and exponent, with low bits that make NaNs and subnormals.
     halves = torch.arange(1 << 16, dtype=torch.int32, device="cpu")
     for words in (halves.to(torch.int8), halves.to(torch.int16), halves << 16 | (halves * 40503 + 1) & 0xFFFF):
-        x, args = words.to(device), {"BLOCK": BLOCK, "tiles": len(words) // BLOCK}
-        y = torch.empty_like(x)
-        Launch(backend, reverse_by_picking, [words.itemsize] * 2, args).caller()(x, y)
+        y = _REVERSE.run([words.to(device), None])
         if not torch.equal(y.cpu().view(-1, BLOCK), words.view(-1, BLOCK).flip(1)):
             return False
     return True

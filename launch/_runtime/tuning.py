@@ -23,17 +23,18 @@ class _Relaunches:
     arg_names = ()
 
     def __init__(self, kernel: Any, relaunches: dict[Config, Relaunch]) -> None:
-        self.fn = kernel
+        self.fn, self.is_timed = kernel, False
         self._by_options = {tuple(config.all_kwargs().values()): call for config, call in relaunches.items()}
 
     def run(self, **options: Any) -> None:
-        self._by_options[tuple(options.values())]()
+        if self.is_timed:  # the autotuner ends by running the winner, which is left to the plan
+            self._by_options[tuple(options.values())]()
 
 
-def tune_and_run(
+def tune(
     kernel: Any, configs: Sequence[Config], compile_config: Callable[[Config], Relaunch], state: Sequence[torch.Tensor]
 ) -> tuple[Config, dict[str, float | None]]:
-    """The quickest config, which has then run once; and each one's microseconds, or None if it failed.
+    """The quickest config, and each one's microseconds, or None if it failed.
 
     `state` are the tensors that the kernel updates, which the timed runs must leave as they were.
     """
@@ -45,18 +46,20 @@ def tune_and_run(
             errors.append(error)
     if not relaunches:
         raise errors[0]
-    saved = [tensor.clone() for tensor in state]
+    saved, stand_in = [tensor.clone() for tensor in state], _Relaunches(kernel, relaunches)
 
     def timer(call: Relaunch, quantiles: Sequence[float]) -> Any:
+        stand_in.is_timed = True
         try:
             return time_briefly(call, quantiles)
         except TritonError:
             return [math.inf] * len(quantiles)
         finally:
+            stand_in.is_timed = False
             for tensor, before in zip(state, saved, strict=True):
                 tensor.copy_(before)
 
-    tuner = autotuner.autotune(list(relaunches), key=[], do_bench=timer)(_Relaunches(kernel, relaunches))
+    tuner = autotuner.autotune(list(relaunches), key=[], do_bench=timer)(stand_in)
     tuner.cache_results, tuner.configs_timings = False, {}  # it does not time a lone config
     tuner.run()
     medians = {config: 1e3 * tuner.configs_timings.get(config, [math.inf])[0] for config in configs}

@@ -11,7 +11,7 @@ import torch
 import triton.language as tl
 from triton.runtime import interpreter
 
-from tilemove.launch._plan.layout import Layout, describe
+from tilemove.launch._plan.layout import Layout
 
 Lines = tuple[tuple[str, int], ...]
 
@@ -30,7 +30,7 @@ class Access(NamedTuple):
     def inside(self, tensor: torch.Tensor) -> bool:
         """Whether the access lies between the tensor's first and last byte."""
         touched, start = self.addresses[self.mask], tensor.data_ptr()
-        span = Layout(*describe(tensor)).span
+        span = Layout.of(tensor).span
         return not touched.size or (start <= int(touched.min()) and int(touched.max()) + self.word <= start + span)
 
     def forms_vectors(self, bits: int) -> bool:

@@ -21,7 +21,7 @@ CHANGED = {
     r"arith\.(div|rem)[su]i .* : tensor<[\dx]+xi(8|16|32)>": "a vector of 32 bits or fewer is divided in float32",
 }
 # These add up a whole tile, so they need its padding to be zero.
-SUMMING = (block_sums, segment_sum, join_segments)
+SUMMING = (block_sums.fn, segment_sum.fn, join_segments.fn)
 # The last step is CANN's hivmc, which makes the binary. This stand-in keeps its input.
 HIVMC = '#!/bin/sh\n[ "$1" = --version ] || cp "$1" planned.mlir\n'
 

@@ -11,7 +11,7 @@ from tests.ascend import emulator
 from tilemove import launch
 from tilemove.launch._runtime import backends, first_call, gather_trial, winners
 
-TRIAL = ["reverse_by_picking"] * 3
+TRIAL = ["reverse_blocks"] * 3
 
 
 @pytest.fixture(autouse=True)
@@ -19,7 +19,7 @@ def untried_device(monkeypatch, tmp_path):
     monkeypatch.delenv("TILEMOVE_AUTOTUNE")
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(winners, "_known", {})
-    with backends.forced(dataclasses.replace(backends.for_device(None), picks=None)):
+    with backends.forced(dataclasses.replace(backends.for_device(None), gathers=None)):
         yield
 
 
@@ -33,9 +33,9 @@ def mirror(rows):
 
 def test_a_large_call_runs_the_trial_once_and_its_verdict_outlives_the_process():
     assert mirror(8) == ["strided_slice"]
-    assert mirror(1024) == [*TRIAL, "picked_copy"]
+    assert mirror(1024) == [*TRIAL, "gathered_copy"]
     winners._known.clear()
-    assert mirror(9) == mirror(1025) == ["picked_copy"]
+    assert mirror(9) == mirror(1025) == ["gathered_copy"]
 
 
 def test_with_tuning_off_there_is_no_trial(monkeypatch):
@@ -67,13 +67,13 @@ def test_a_trial_that_cannot_run_warns_and_stores_no_verdict(monkeypatch, error,
     if not asked_again:
         assert set(mirror(1025)) == {"strided_slice"}
         gather_trial._refused.clear()  # as in a new process
-    assert mirror(1026) == [*TRIAL, "picked_copy"]
+    assert mirror(1026) == [*TRIAL, "gathered_copy"]
 
 
 def test_an_earlier_releases_inexact_may_be_a_trial_that_never_ran():
     mirror(1024)
     (file,) = winners.files()
-    for version, launches in ((2, [*TRIAL, "picked_copy"]), (3, ["strided_slice"])):
+    for version, launches in ((2, [*TRIAL, "gathered_copy"]), (3, ["strided_slice"])):
         file.write_text(json.dumps(winners.read(file) | {"version": version, "tiling": "inexact"}))
         winners._known.clear()
         assert list(dict.fromkeys(mirror(1024 + version))) == list(dict.fromkeys(launches))

@@ -143,7 +143,7 @@ def test_the_gradient_of_empty_tensors(index, rows):
 def test_ascends_gradient_sorts_floats_where_they_are_exact(tiling, monkeypatch, exact_up_to):
     sort, keys = torch.Tensor.sort, []
     monkeypatch.setattr(torch.Tensor, "sort", lambda x, **options: keys.append(x.dtype) or sort(x, **options))
-    monkeypatch.setattr("tilemove.launch._gather_rows.EXACT_IN_FLOAT32", exact_up_to)
+    monkeypatch.setattr("tilemove.launch._contracts.gather_rows.EXACT_IN_FLOAT32", exact_up_to)
     check_gradient(*call([4, -1, 0, 4, 2**40]), (5, 2))
     assert keys == [torch.float32 if tiling.target is ASCEND and exact_up_to == 5 else torch.int64]
 

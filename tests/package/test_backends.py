@@ -55,7 +55,7 @@ def test_other_ascend_chips_get_a_warning(npu, recwarn, chip, known):
 def test_private_npu_formats_are_refused_on_every_call(npu, monkeypatch, code):
     formats = SimpleNamespace(get_npu_format=lambda tensor: 2)
     monkeypatch.setitem(sys.modules, "torch_npu", formats)
-    monkeypatch.setattr("tilemove.launch._runtime.first_call.run", lambda *args: None)
+    monkeypatch.setattr("tilemove.launch._runtime.first_call.record", lambda *args: None)
     x = torch.ones(16, 16)
     with backends.forced(detect(NPU)):
         launch.roll(x, 1)

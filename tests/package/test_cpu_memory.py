@@ -8,7 +8,7 @@ from tests.pytorch.test_transforms import check
 from tests.samples import CALLS, PROGRAMS
 from tests.support import assert_same_bits
 from tilemove import launch
-from tilemove.launch._plan import counts, pieces
+from tilemove.launch._contracts import pieces, rows
 
 pytestmark = pytest.mark.parametrize("path", ["torch"], indirect=True)
 N, MIB = 1 << 22, 1 << 20
@@ -69,7 +69,7 @@ def test_the_check_of_one_token_does_not_copy_the_table(call):
 
 @pytest.mark.parametrize("piece", [1, 5, 16, 80])
 def test_results_and_gradients_do_not_depend_on_the_pieces(monkeypatch, piece):
-    for module in (pieces, counts):
+    for module in (pieces, rows):
         monkeypatch.setattr(module, "PIECE", piece)
     for program in PROGRAMS.values():
         check(program.ours, program, 7, gradients=program.differentiable)

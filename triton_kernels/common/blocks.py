@@ -9,7 +9,7 @@ Arguments = Mapping[str, Any]
 # Ascend's unified buffer pads each row of a tile, and each strided element, to this many bytes.
 BUFFER_BLOCK = 32
 # A GPU thread needs a register and an address for each access that is not vectorised.
-NARROW_LANES_PER_WARP = 32 * 16
+NARROW_ELEMENTS_PER_WARP = 32 * 16
 # Shorter runs are not worth realigning: they are mostly edges, and would load over a tenth of their bytes twice.
 SHORTEST_RUN = 192
 # A compiled-in axis is a size, two strides and a shift, of 64 bits each. The count of such axes comes first.
@@ -30,8 +30,16 @@ def power_of_two(n: int) -> int:
     return 1 << max(n - 1, 0).bit_length()
 
 
+def power_of_four(n: int) -> int:
+    """A block for a small call. That is over in microseconds whatever its tiles, so a few shapes serve every size."""
+    block = 1
+    while block < n:
+        block *= 4
+    return block
+
+
 def reciprocal(divisor: int) -> int:
-    """A multiplier and, in the low five bits, a shift, with which `picking.quotient` divides exactly."""
+    """A multiplier and, in the low five bits, a shift, with which `on_chip.quotient` divides exactly."""
     shift = 15 + (divisor - 1).bit_length()
     return cdiv(1 << shift, divisor) << 5 | shift
 
@@ -44,31 +52,31 @@ def snug_block(size: int, shortest: int) -> int:
     return block
 
 
-def tile_shape(lanes: int, limits: Sequence[int], shared: Sequence[int] = (0,)) -> list[int]:
-    """Deal `lanes` out to axes, innermost first, up to `limits`; the `shared` axes grow first, and together."""
+def tile_shape(elements: int, limits: Sequence[int], shared: Sequence[int] = (0,)) -> list[int]:
+    """Deal `elements` out to axes, innermost first, up to `limits`; the `shared` axes grow first, and together."""
     blocks = [1] * len(limits)
     for group in (shared, *([axis] for axis in range(len(limits)))):
-        while math.prod(blocks) < lanes and (growing := [axis for axis in group if blocks[axis] < limits[axis]]):
+        while math.prod(blocks) < elements and (growing := [axis for axis in group if blocks[axis] < limits[axis]]):
             blocks[min(growing, key=blocks.__getitem__)] *= 2
     return blocks
 
 
-def register_lanes(args: Arguments, word: int, vectorised: bool) -> int:
+def register_elements(args: Arguments, word: int, vectorised: bool) -> int:
     """Words in a tile of TILE_BYTES, or fewer if threads must move them one by one."""
-    lanes = args["TILE_BYTES"] // word
+    elements = args["TILE_BYTES"] // word
     if args["TARGET"].has_warps and not vectorised:
-        return min(lanes, args["num_warps"] * NARROW_LANES_PER_WARP)
-    return lanes
+        return min(elements, args["num_warps"] * NARROW_ELEMENTS_PER_WARP)
+    return elements
 
 
-def buffer_lanes(args: Arguments, word: int, row: int, contiguous: bool) -> int:
+def buffer_elements(args: Arguments, word: int, row: int, contiguous: bool) -> int:
     """Words in a tile of TILE_BYTES with rows of `row` words, once the buffer's padding is paid for."""
     return args["TILE_BYTES"] // (max(word, BUFFER_BLOCK // power_of_two(row)) if contiguous else BUFFER_BLOCK)
 
 
 def pack_axes(axes: Sequence[Sequence[int]]) -> int:
     """Axes for which a kernel has no arguments, as its one constant MORE_AXES: Triton-Ascend takes no tuples."""
-    fields = [field + (1 << FIELD_BITS - 1) for axis in axes for field in axis]
+    fields = [int(field) + (1 << FIELD_BITS - 1) for axis in axes for field in axis]
     return len(axes) + sum(field << COUNT_BITS + FIELD_BITS * place for place, field in enumerate(fields))
 
 
@@ -79,6 +87,6 @@ def outer_tiles(args: Arguments) -> int:
     return math.prod(sizes) * (args["outer_size"] or 1)
 
 
-def shares_of_a_member(cores: int, members: int) -> int:
-    """The fewest that leave the cores under a tenth idle. Each share reads its member's counts again."""
-    return cores if members == 1 else next(k for k in range(1, cores + 1) if 10 * (-members * k % cores) <= members * k)
+def chunks_per_sample(cores: int, batch: int) -> int:
+    """The fewest that leave the cores under a tenth idle. Each chunk reads its sample's counts again."""
+    return cores if batch == 1 else next(k for k in range(1, cores + 1) if 10 * (-batch * k % cores) <= batch * k)

@@ -1,24 +1,38 @@
-"""Compile-time arguments that hold several fields. This needs no Triton."""
+"""TILE, the one `constexpr` argument of a kernel."""
 
-import dataclasses
-import re
+import functools
+import hashlib
+import json
+import operator
+from collections.abc import Mapping
+from types import SimpleNamespace
 from typing import Any
 
+import triton.language as tl
 
-class Constant(dict[str, Any]):
-    """The base of a frozen dataclass that is a kernel's `constexpr` argument.
+from tilemove.triton_kernels.common.targets import Target
 
-    It is also a dict of its fields, because Triton writes such arguments as JSON whenever a compile hook is set.
+
+class Constants(dict[str, Any]):
+    """Kernels read `TILE.value.BLOCK`, and the host `tile["BLOCK"]`.
+
+    It is no named tuple because Triton-Ascend 3.2 takes none, and it is a dict because compile hooks get it as JSON.
     """
 
-    def __post_init__(self) -> None:
-        self.update(vars(self))
+    def __init__(self, values: Mapping[str, Any]) -> None:
+        for name, value in sorted(values.items()):
+            self[name] = value if value is None or isinstance(value, (bool, str, dict)) else operator.index(value)
+            setattr(self, name, value if isinstance(value, Target) else tl.constexpr(self[name]))
+        self._name = "tile_" + hashlib.sha256(json.dumps(self).encode()).hexdigest()[:24]
 
-    @property
-    def value(self) -> Any:
-        """Kernels write `TARGET.value.has_warps`: Triton-Ascend must unwrap a constexpr; the interpreter has none."""
-        return self
+    @functools.cached_property
+    def value(self) -> SimpleNamespace:
+        """For the interpreter, which wraps nothing in a `constexpr`. To the compilers, `TILE.value` is this object."""
+        return SimpleNamespace(**self)
 
     def __repr__(self) -> str:
-        """Part of the names of compiled functions, and of the keys of stored results."""
-        return re.sub(r"\W+", "_", str(dataclasses.astuple(self)))  # type: ignore[call-overload]
+        """Part of the names of compiled functions, and of the keys in Triton's cache."""
+        return self._name
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(self._name)

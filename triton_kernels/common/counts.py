@@ -4,10 +4,10 @@ import triton
 import triton.language as tl
 
 from tilemove.triton_kernels.common.halves import load_vector
-from tilemove.triton_kernels.common.picking import below, clamp, pick
+from tilemove.triton_kernels.common.on_chip import below, clamp, gather
 from tilemove.triton_kernels.common.targets import ASCEND, GPU, INTERPRETER
-from tilemove.triton_kernels.common.tiles import offset, own_tiles, take_member, tile_axis, tiles_along
-from tilemove.triton_kernels.common.tuning import unspecialised
+from tilemove.triton_kernels.common.tiles import offset, own_tiles, take_sample, tile_axis, tiles_along
+from tilemove.triton_kernels.common.tuning import heuristics, unspecialised
 
 TILE_COUNTS = {ASCEND: 1024, GPU: 1024, INTERPRETER: 16384}
 
@@ -19,7 +19,7 @@ def clamped(counts: tl.tensor, limit: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def count_at(counts_ptr: tl.tensor, stride: tl.tensor, index: tl.tensor, limit: tl.tensor) -> tl.tensor:
-    return clamped(tl.load(counts_ptr + offset(index, stride, 1)), limit)
+    return clamped(tl.load(counts_ptr + offset(index, stride)), limit)
 
 
 @triton.jit
@@ -44,118 +44,120 @@ def load_narrow_counts(
 
 
 @triton.jit
-def running_sums(counts: tl.tensor, limit: tl.tensor, COUNTS: tl.constexpr, TARGET: tl.constexpr) -> tl.tensor:
+def running_sums(counts: tl.tensor, limit: tl.tensor, TILE: tl.constexpr) -> tl.tensor:
     """`tl.cumsum`, saturating at a `limit` under 2**30. Ascend's own goes element by element."""
-    lane = tl.arange(0, COUNTS)
+    index = tl.arange(0, TILE.value.COUNTS)
     for level in tl.static_range(10):
-        if 1 << level < COUNTS:
-            earlier = pick(counts, tl.maximum(lane - (1 << level), 0), TARGET) & below((1 << level) - 1, lane)
+        if 1 << level < TILE.value.COUNTS:
+            earlier = gather(counts, tl.maximum(index - (1 << level), 0), TILE) & below((1 << level) - 1, index)
             counts = tl.minimum(counts + earlier, tl.cast(limit, tl.int32))
     return counts
 
 
 @triton.jit
 def find_block(
-    ends_ptr: tl.tensor, low: tl.tensor, blocks: tl.tensor, place: tl.tensor, limit: tl.tensor,
-    EXTRA: tl.constexpr, TARGET: tl.constexpr,
+    ends_ptr: tl.tensor, low: tl.tensor, blocks: tl.tensor, row: tl.tensor, limit: tl.tensor,
+    EXTRA: tl.constexpr, TILE: tl.constexpr,
 ) -> tl.tensor:
-    """The first block from `low` on that ends after `place`, or the last; each block is EXTRA places longer.
+    """The first block from `low` on that ends after `row`, or the last; each block counts as EXTRA rows longer.
 
     A caller that walks forward usually wants one of the next blocks, so those are tried first.
     """
     if ends_ptr is not None:
         high = low * 0 + (blocks - 1)
-        if TARGET.value.has_warps:  # a warp tries 32 blocks in the time of one
+        if TILE.value.TARGET.has_warps:  # a warp tries 32 blocks in the time of one
             step = tl.where(low > 0, 1, (high + 31) >> 5)
             while low < high:
                 probes = low + tl.arange(0, 32) * step
                 ends = tl.minimum(tl.load(ends_ptr + probes, probes < high), limit) + (probes + 1) * EXTRA
-                before = tl.sum(((probes < high) & (ends <= place)).to(tl.int32), 0)
+                before = tl.sum(((probes < high) & (ends <= row)).to(tl.int32), 0)
                 high = tl.where(before < 32, tl.minimum(high, low + before * step), high)
                 low = tl.where(before > 0, low + (before - 1) * step + 1, low)
                 step = (high - low + 31) >> 5
         else:
             probe = low
             while low < high:
-                after = tl.minimum(tl.load(ends_ptr + probe), limit) + (probe + 1) * EXTRA > place
+                after = tl.minimum(tl.load(ends_ptr + probe), limit) + (probe + 1) * EXTRA > row
                 low, high = tl.where(after, low, probe + 1), tl.where(after, probe, high)
                 probe = (low + high) >> 1
     return low
 
 
 @triton.jit
-def _halve(ends: tl.tensor, places: tl.tensor, found: tl.tensor, step: tl.tensor, TARGET: tl.constexpr) -> tl.tensor:
-    """One step of a binary search: skip `step` more `ends` wherever the last of them is not past the place."""
-    if TARGET.value.box_masks_only:
-        probed = pick(ends, tl.minimum(found + (step - 1), ends.numel - 1), TARGET)
-        found += below(probed, places + 1) & step
+def _halve(ends: tl.tensor, rows: tl.tensor, found: tl.tensor, step: tl.tensor, TILE: tl.constexpr) -> tl.tensor:
+    """One step of a binary search: skip `step` more `ends` wherever the last of them is not past the row."""
+    if TILE.value.TARGET.box_masks_only:
+        probed = gather(ends, tl.minimum(found + (step - 1), ends.numel - 1), TILE)
+        found += below(probed, rows + 1) & step
     else:
-        found = tl.where(pick(ends, found + (step - 1), TARGET) <= places, found + step, found)
+        found = tl.where(gather(ends, found + (step - 1), TILE) <= rows, found + step, found)
     return found
 
 
 @triton.jit
-def _search(ends: tl.tensor, places: tl.tensor, COUNTS: tl.constexpr, TARGET: tl.constexpr) -> tl.tensor:
-    found = tl.zeros_like(places)
+def search(ends: tl.tensor, rows: tl.tensor, TILE: tl.constexpr) -> tl.tensor:
+    """For each of `rows`, how many of the COUNTS sorted `ends` are not past it. The last end must be."""
+    found = tl.zeros_like(rows)
     for level in tl.static_range(1, 11):
-        if COUNTS >> level > 0:
-            found = _halve(ends, places, found, COUNTS >> level, TARGET)
+        if TILE.value.COUNTS >> level > 0:
+            found = _halve(ends, rows, found, TILE.value.COUNTS >> level, TILE)
     return found
 
 
 @triton.jit
-def rank(
-    ends: tl.tensor, first: tl.tensor, last: tl.tensor, ROWS: tl.constexpr, COUNTS: tl.constexpr, TARGET: tl.constexpr
-) -> tl.tensor:
-    """For ROWS places from `first`, how many of the COUNTS sorted `ends` are not past each. One is past `last`."""
-    places = first + tl.arange(0, ROWS)
-    if ROWS >= 256 and TARGET.value.box_masks_only:
-        # Search for every eighth place. Those between then need only as many steps as the widest gap does.
-        places, group = tl.minimum(places, last), tl.arange(0, ROWS // 8)
-        coarse = _search(ends, tl.minimum(first + 8 * group + 7, last), COUNTS, TARGET)
+def search_consecutive(ends: tl.tensor, first: tl.tensor, last: tl.tensor, TILE: tl.constexpr) -> tl.tensor:
+    """`search` for ROWS rows from `first`, of which those up to `last` matter, where gathering is dear."""
+    ROWS: tl.constexpr = TILE.value.ROWS
+    rows = first + tl.arange(0, ROWS)
+    if ROWS >= 256:
+        # Search for every eighth row. Those between then need only as many steps as the widest gap does.
+        rows, group = tl.minimum(rows, last), tl.arange(0, ROWS // 8)
+        coarse = search(ends, tl.minimum(first + 8 * group + 7, last), TILE)
         start = tl.sum(below(ends, first + 1) & 1, 0)
-        before = pick(coarse, tl.maximum(group - 1, 0), TARGET)
+        before = gather(coarse, tl.maximum(group - 1, 0), TILE)
         before += below(group, 1) & (start - before)
         widest, steps = tl.max(coarse - before, 0), 0
         for bit in tl.static_range(10):
             steps += (widest >> bit > 0).to(tl.int32)
         found = tl.reshape(tl.broadcast_to(before[:, None], (ROWS // 8, 8)), (ROWS,))
         for done in range(steps):
-            found = _halve(ends, places, found, 1 << (steps - 1 - done), TARGET)
+            found = _halve(ends, rows, found, 1 << (steps - 1 - done), TILE)
     else:
-        found = _search(ends, places, COUNTS, TARGET)
+        found = search(ends, rows, TILE)
     return found
 
 
+@heuristics()
 @unspecialised
 def block_sums(
     counts_ptr: tl.tensor, sums_ptr: tl.tensor, stride: tl.tensor, n: tl.tensor, limit: tl.tensor,
-    negative: tl.tensor, member_stride: tl.tensor, member_tiles: tl.tensor, tiles: tl.tensor,
-    COUNTS: tl.constexpr, RUNNING: tl.constexpr, TARGET: tl.constexpr, BLOCK: tl.constexpr,
+    negative: tl.tensor, batch_stride: tl.tensor, sample_tiles: tl.tensor, tiles: tl.tensor, TILE: tl.constexpr,
 ) -> None:
     """Sum each COUNTS counts, saturating at `limit`; a negative count adds `negative`.
 
-    A batch has `member_tiles` tiles for each member. With RUNNING, each sum includes those before it in its member:
-    `tiles` then counts a batch's members, and without a batch the grid must be one program.
+    A sample has `sample_tiles` tiles of BLOCK counts; without a batch, `batch_stride` is None. With RUNNING, each sum
+    includes those before it in its sample. A program then takes whole samples, and `tiles` counts those.
     """
+    BLOCK: tl.constexpr = TILE.value.BLOCK
+    COUNTS: tl.constexpr = TILE.value.COUNTS
     SUMS: tl.constexpr = BLOCK // COUNTS
-    lane, block = tl.arange(0, BLOCK), tl.arange(0, SUMS)
+    index, block = tl.arange(0, BLOCK), tl.arange(0, SUMS)
     before = tl.zeros((), tl.int64)
-    first_tile, last_tile = own_tiles(tiles, RUNNING or TARGET.value.loops_over_tiles)
-    if RUNNING and member_tiles is not None:
-        first_tile, last_tile = first_tile * member_tiles, last_tile * member_tiles
+    first_tile, last_tile = own_tiles(tiles, TILE.value.TARGET.loops_over_tiles)
+    if TILE.value.RUNNING:
+        first_tile, last_tile = first_tile.to(tl.int64) * sample_tiles, last_tile.to(tl.int64) * sample_tiles
     for tile in range(first_tile, last_tile):
-        member, number = take_member(tl.cast(tile, tl.int64), member_tiles, member_tiles)
-        start, length, mask = tile_axis(number, n, BLOCK, 0, False)
-        counts_at, sums_at = offset(start + lane, stride, 1), start // COUNTS
-        if member_tiles is not None:
-            counts_at, sums_at = counts_at + member * member_stride, sums_at + member * tiles_along(n, COUNTS)
+        sample, number = take_sample(tl.cast(tile, tl.int64), sample_tiles, batch_stride)
+        start, length, mask = tile_axis(number, n, BLOCK, 0)
+        counts_at, sums_at = offset(start + index, stride), start // COUNTS
+        if batch_stride is not None:
+            counts_at, sums_at = counts_at + sample * batch_stride, sums_at + sample * tiles_along(n, COUNTS)
             before = tl.where(number > 0, before, 0)
         counts = tl.load(counts_ptr + counts_at, mask, 0).to(tl.int64)
         sums = tl.maximum(tl.minimum(counts, limit), (counts >> 63) & negative)
         if COUNTS > 1:
             sums = tl.minimum(tl.sum(tl.reshape(sums, (SUMS, COUNTS)), 1), limit)
-        if RUNNING:
+        if TILE.value.RUNNING:
             sums = tl.minimum(before + tl.cumsum(sums, 0), limit)
             before = tl.max(sums, 0)
         tl.store(sums_ptr + sums_at + block, sums, block < (length + (COUNTS - 1)) // COUNTS)

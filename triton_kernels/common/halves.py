@@ -7,8 +7,8 @@ Tensors arrive as int32 words, with HALVES words in an element; strides count el
 import triton
 import triton.language as tl
 
-from tilemove.triton_kernels.common.tiles import lanes, offset
-from tilemove.triton_kernels.common.words import load_unfilled
+from tilemove.triton_kernels.common.tiles import arange_along, offset
+from tilemove.triton_kernels.common.words import load
 
 
 @triton.jit
@@ -33,19 +33,19 @@ def joined(low: tl.tensor, high: tl.tensor) -> tl.tensor:
 def _words(
     pointer: tl.tensor, row: tl.tensor, rows: tl.tensor, row_stride: tl.tensor,
     column: tl.tensor, columns: tl.tensor, column_stride: tl.tensor,
-    HALVES: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr, PER_LANE: tl.constexpr,
+    HALVES: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr, WORDS: tl.constexpr,
 ) -> tuple:
-    """Pointers and mask of a tile: to every word if PER_LANE is HALVES, to the low ones if it is 1."""
-    lane = tl.arange(0, COLUMNS * PER_LANE)
-    if PER_LANE == HALVES:
-        at = offset(column * HALVES + lane, column_stride, 1)
+    """Pointers and mask of a tile: to every word if WORDS is HALVES, to the low ones if it is 1."""
+    index = tl.arange(0, COLUMNS * WORDS)
+    if WORDS == HALVES:
+        at = offset(column * HALVES + index, column_stride)
     else:
-        at = offset(column + lane, column_stride, 1) * HALVES
-    mask = lane < columns * PER_LANE
+        at = offset(column + index, column_stride) * HALVES
+    mask = index < columns * WORDS
     if ROWS > 0:
-        row_lane = lanes(ROWS, 1)
-        at += offset(row + row_lane, row_stride, 1) * HALVES
-        mask = mask & (row_lane < rows)
+        row_index = arange_along(ROWS, 1)
+        at += offset(row + row_index, row_stride) * HALVES
+        mask = mask & (row_index < rows)
     return pointer + at, mask
 
 
@@ -56,13 +56,13 @@ def load_tile(
     HALVES: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
 ) -> tuple:
     """A [ROWS, COLUMNS] tile, or a vector if ROWS is 0, of which `rows` by `columns` exist; the rest is undefined."""
-    PER_LANE: tl.constexpr = HALVES if column_stride is None else 1
-    at, mask = _words(pointer, row, rows, row_stride, column, columns, column_stride, HALVES, ROWS, COLUMNS, PER_LANE)
-    low = load_unfilled(at, mask, 0)
+    WORDS: tl.constexpr = HALVES if column_stride is None else 1
+    at, mask = _words(pointer, row, rows, row_stride, column, columns, column_stride, HALVES, ROWS, COLUMNS, WORDS)
+    low = load(at, mask, 0)
     if HALVES == 1:
         high = low >> 31
-    elif PER_LANE == 1:
-        high = load_unfilled(at + 1, mask, 0)
+    elif WORDS == 1:
+        high = load(at + 1, mask, 0)
     elif ROWS > 0:
         low, high = tl.split(tl.reshape(low, (ROWS, COLUMNS, 2)))
     else:
@@ -76,9 +76,9 @@ def store_tile(
     column: tl.tensor, columns: tl.tensor, column_stride: tl.tensor,
     HALVES: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
 ) -> None:
-    PER_LANE: tl.constexpr = HALVES if column_stride is None else 1
-    at, mask = _words(pointer, row, rows, row_stride, column, columns, column_stride, HALVES, ROWS, COLUMNS, PER_LANE)
-    if PER_LANE == 2:
+    WORDS: tl.constexpr = HALVES if column_stride is None else 1
+    at, mask = _words(pointer, row, rows, row_stride, column, columns, column_stride, HALVES, ROWS, COLUMNS, WORDS)
+    if WORDS == 2:
         tl.store(at, tl.reshape(tl.join(low, high), at.shape), mask)
     else:
         tl.store(at, low, mask)

@@ -1,122 +1,107 @@
-"""What the row mover compiles in: the shape of a row, and the tile that a config makes of it. It needs no Triton."""
+"""The row mover's configs and heuristics: a tile is ROWS rows by one *block* of BLOCK1 by BLOCK0 columns."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 from tilemove.triton_kernels.common.blocks import (
     Arguments,
-    buffer_lanes,
+    buffer_elements,
     cdiv,
     pack_axes,
+    power_of_four,
     power_of_two,
-    register_lanes,
+    register_elements,
     snug_block,
     tile_shape,
 )
-from tilemove.triton_kernels.common.constants import Constant
-from tilemove.triton_kernels.common.targets import VECTOR_BYTES
+from tilemove.triton_kernels.common.constants import Constants
+from tilemove.triton_kernels.common.row_shape import RowShape
+from tilemove.triton_kernels.common.targets import ASCEND, GPU, INTERPRETER, VECTOR_BYTES
+from tilemove.triton_kernels.common.tuning import Config
 
+CONFIGS = [
+    Config(ASCEND, 32768),
+    Config(ASCEND, 16384),
+    Config(GPU, 8192, warps=4),
+    Config(GPU, 4096, warps=4),
+    Config(GPU, 16384, warps=4),
+    Config(GPU, 16384, warps=8),
+    Config(INTERPRETER, 1 << 18),
+]
 # A GPU thread holds the 64-bit indices of each of its rows.
 ROWS_PER_WARP = 32 * 8
 
 
-@dataclass(frozen=True, repr=False)
-class Row(Constant):
-    """One row of a move from x to y, counted in words."""
-
-    # (size, x stride, y stride), innermost first. The outermost's strides may grow with the number of rows, so the
-    # kernel takes them as arguments; here they are 1 or, for any other value, 0.
-    axes: tuple[tuple[int, int, int], ...]
-    word: int
-    align: int  # divides every run's start and length
-    x_sign: str
-    y_sign: str
-    fill: int | None  # the bits of `fill_words` words, for a row with no source; None leaves such a row alone
-    fill_words: int
-    is_spread: bool  # rows lie closer together than a row's own words do, so a tile takes one word of each
-    is_contiguous: bool  # along a tile's innermost axis, on both sides
-
-    @property
-    def nbytes(self) -> int:
-        return self.word * math.prod(size for size, _, _ in self.axes)
+def row_tiling(args: Arguments) -> dict[str, Any]:
+    """For a kernel that moves one pair of tensors. `blocks` counts a row's blocks, and is None for one."""
+    row = args["row_shape"]
+    height, *block = _block_shape(args, row, 1, 4)
+    return _constants(args, row, height, *block) | _counts(args, height, _blocks(row, block))
 
 
-@dataclass(frozen=True, repr=False)
-class Tile(Constant):
-    """`rows` by `block1` by `block0` words. A row is cut into `parts`, and the widest of a launch into `most_parts`."""
-
-    rows: int
-    block0: int
-    block1: int
-    parts: int
-    most_parts: int
-    spans_groups: bool
-    axes: int
-    size0: int
-    x_stride0: int
-    y_stride0: int
-    size1: int
-    x_stride1: int
-    y_stride1: int
-    more_axes: int
-    outer_size: int
-    align: int
-    x_sign: str
-    y_sign: str
-    fill: int | None
-    fill_words: int
-
-    @property
-    def row_dim(self) -> int:
-        return 2 if self.block1 > 1 else int(self.block0 > 1)
+def key_value_tiling(args: Arguments) -> dict[str, Any]:
+    """For a kernel that may move values beside keys. Each has blocks of its own, and VALUE has the values' TILE."""
+    key, value = args["row_shape"], args.get("value_row_shape")
+    if value is None:
+        return row_tiling(args)
+    # Enough rows that the narrower pair still has a vector for each thread.
+    nbytes, least_rows = min(key.nbytes, value.nbytes), 4
+    while least_rows < 16 and 32 * args.get("num_warps", 0) * VECTOR_BYTES // nbytes > least_rows:
+        least_rows *= 2
+    key_height, *key_block = _block_shape(args, key, 2, least_rows)
+    value_height, *value_block = _block_shape(args, value, 2, least_rows)
+    height = min(key_height, value_height)
+    key_blocks, value_blocks = _blocks(key, key_block), _blocks(value, value_block)
+    tiling = _constants(args, key, height, *key_block) | _counts(args, height, max(key_blocks, value_blocks))
+    if key_blocks != value_blocks:
+        tiling |= {"key_blocks": key_blocks, "value_blocks": value_blocks}
+    return tiling | {"VALUE": Constants(_constants(args, value, height, *value_block))}
 
 
-def _blocks(args: Arguments, row: Row, sharing: int, least_rows: int) -> tuple[int, ...]:
-    """The rows, and the blocks of axes 0 and 1, of a tile that takes a `sharing`th of TILE_BYTES."""
+def _block_shape(args: Arguments, row: RowShape, pairs: int, least_rows: int) -> tuple[int, ...]:
+    """The ROWS, BLOCK0 and BLOCK1 of a tile, where so many `pairs` share TILE_BYTES."""
     target, sizes = args["TARGET"], [1 if row.is_spread else size for size, _, _ in row.axes[:2]]
     sizes += [1] * (2 - len(sizes))
+    if target.compiles and not args["size_bucket"]:
+        sizes = [power_of_four(min(size, args["TILE_BYTES"] // row.word // 4)) for size in sizes]
     if target.pads_buffer:
-        lanes = buffer_lanes(args, row.word, sizes[0] if sizes[0] > 1 else 1 << 20, row.is_contiguous) // sharing
-        if row.x_sign or row.y_sign or row.fill_words > 1:
-            lanes //= 32  # these need the offsets in the buffer too
-        blocks = tile_shape(lanes // 2, [power_of_two(size) for size in sizes])
-        return lanes // math.prod(blocks), *blocks
-    lanes = register_lanes(args, row.word, row.align * row.word == VECTOR_BYTES) // sharing
-    blocks = tile_shape(lanes // least_rows, [snug_block(sizes[0], 256 // row.word), snug_block(sizes[1], 4)])
+        elements = buffer_elements(args, row.word, sizes[0] if sizes[0] > 1 else 1 << 20, row.is_contiguous) // pairs
+        if row.fill_words > 1:
+            elements //= 32  # such a fill needs the offsets in the buffer too
+        block = tile_shape(elements // 2, [power_of_two(size) for size in sizes])
+        return elements // math.prod(block), *block
+    elements = register_elements(args, row.word, row.align * row.word == VECTOR_BYTES) // pairs
+    block = tile_shape(elements // least_rows, [snug_block(sizes[0], 256 // row.word), snug_block(sizes[1], 4)])
     most_rows = args["num_warps"] * ROWS_PER_WARP if target.has_warps else 1 << 14
     if not target.compiles:
-        most_rows = min(most_rows, power_of_two(max(args["places"] * args.get("groups", 1), 2)))
-    return min(lanes // math.prod(blocks), most_rows), *blocks
+        most_rows = min(most_rows, power_of_two(max(args["rows"] * args.get("groups", 1), 2)))
+    return min(elements // math.prod(block), most_rows), *block
 
 
-def choose_tiles(args: Arguments, *rows: Row | None) -> list[Any]:
-    """A tile for each pair of tensors in a launch, or None where there is no pair. They share their rows."""
-    given = [row for row in rows if row]
-    # Enough rows that the narrowest pair still has a vector for each thread.
-    threads = 32 * args.get("num_warps", 0)
-    least_rows = min(max(power_of_two(threads * VECTOR_BYTES // min(row.nbytes for row in given)), 4), 16)
-    shapes = {row: _blocks(args, row, len(given), least_rows if len(given) > 1 else 4) for row in given}
-    height = min(shape[0] for shape in shapes.values())
-    spans_groups = "groups" in args and 2 * args["places"] <= height and not args["TARGET"].box_masks_only
-    parts = {
-        row: math.prod(map(cdiv, [size for size, _, _ in row.axes], [*shape[1:], *[1] * len(row.axes)]))
-        for row, shape in shapes.items()
+def _blocks(row: RowShape, block: list[int]) -> int:
+    return math.prod(map(cdiv, [size for size, _, _ in row.axes], [*block, *[1] * len(row.axes)]))
+
+
+def _constants(args: Arguments, row: RowShape, height: int, block0: int, block1: int) -> dict[str, Any]:
+    """The innermost size, and all of the outermost axis, are run-time arguments. The rest is compiled in."""
+    *inner, _ = row.axes
+    first, second, *more = *inner, *[(1, 0, 0)] * (2 - len(inner))
+    return {
+        "TARGET": args["TARGET"], "ROWS": height, "BLOCK0": block0, "BLOCK1": block1,
+        "ROW_DIM": 2 if block1 > 1 else int(block0 > 1), "AXES": len(row.axes),
+        "X_STRIDE0": first[1], "Y_STRIDE0": first[2],
+        "SIZE1": second[0], "X_STRIDE1": second[1], "Y_STRIDE1": second[2],
+        "MORE_AXES": pack_axes([(*axis, 0) for axis in more]), "WIDE": True,
+        "ALIGN": row.align, "FILL": row.fill, "FILL_WORDS": row.fill_words,
     }
-    return [row and _tile(row, height, *shapes[row][1:], parts[row], max(parts.values()), spans_groups) for row in rows]
 
 
-def _tile(row: Row, *shape: Any) -> Tile:
-    first, second, *outer = *row.axes, *[(1, 0, 0)] * (3 - len(row.axes))
-    axes = len(row.axes), *first, *second, pack_axes([(*axis, 0) for axis in outer[:-1]]), outer[-1][0]
-    fields: list[Any] = [*shape, *axes, row.align, row.x_sign, row.y_sign, row.fill, row.fill_words]
-    return Tile(*fields)
-
-
-def count_tiles(args: Arguments) -> int:
-    """Where programs take runs of rows, each part of a row counts as a tile."""
-    tile, groups, places = args["TILE"], args.get("groups", 1), args["places"]
+def _counts(args: Arguments, height: int, blocks: int) -> dict[str, Any]:
+    groups, rows, spans_groups = args.get("groups", 1), args["rows"], False
     if args["TARGET"].box_masks_only:
-        return tile.most_parts * groups * places
-    row_tiles = cdiv(groups, tile.rows // places) if tile.spans_groups else groups * cdiv(places, tile.rows)
-    return tile.most_parts * row_tiles
+        row_tiles = groups * rows  # cores take equal numbers of rows, so each counts as a tile
+    elif spans_groups := "groups" in args and 2 * rows <= height:
+        row_tiles = cdiv(groups, height // rows)
+    else:
+        row_tiles = groups * cdiv(rows, height)
+    return {"SPANS_GROUPS": spans_groups, "blocks": blocks if blocks > 1 else None, "tiles": blocks * row_tiles}

@@ -1,7 +1,7 @@
 """What `roll` and the slices share: the configs and block shape of a copy from x to y, and the move of one tile.
 
 Axis k has `sizek`, `x_stridek` and `y_stridek`, innermost first. A tile spans axes 0 to 2. X_ALIGN divides x's offset,
-its strides, and the size and shift of its contiguous axis; Y_ALIGN likewise for y. LAYOUT is "aligned" if both sides
+its strides, and the size and shift of its contiguous axis; Y_ALIGN likewise for y. `layout` is "aligned" if both sides
 move in vectors, "misaligned" for long runs that do not, and otherwise "short runs" or "strided".
 """
 
@@ -12,17 +12,17 @@ import triton.language as tl
 
 from tilemove.triton_kernels.common.blocks import (
     Arguments,
-    buffer_lanes,
+    buffer_elements,
     power_of_two,
-    register_lanes,
+    register_elements,
     snug_block,
     tile_shape,
     word_bytes,
 )
 from tilemove.triton_kernels.common.realign import most_runs, move_runs
 from tilemove.triton_kernels.common.targets import ASCEND, GPU, INTERPRETER
-from tilemove.triton_kernels.common.tuning import Config, together
-from tilemove.triton_kernels.common.words import load, store
+from tilemove.triton_kernels.common.tuning import Config
+from tilemove.triton_kernels.common.words import load
 
 CONFIGS = [
     Config(ASCEND, 65536, REALIGN=False),
@@ -43,34 +43,44 @@ def _block_shape(args: Arguments) -> list[int]:
     sizes = [max(size, 2) for size in (args["size0"], args["size1"], args["size2"]) if size is not None]
     if target.compiles and not args["size_bucket"]:
         # A small call is over in microseconds whatever its tiles, so a few shapes of them serve every size.
-        coarse = 1 if args["LAYOUT"] == "aligned" else 3
+        coarse = 1 if args["layout"] == "aligned" else 3
         sizes[:coarse] = [next(block for block in (4, 32, 256, size) if size <= block) for size in sizes[:coarse]]
     if target.pads_buffer:
-        lanes = buffer_lanes(args, word, sizes[0], args["x_stride0"] is None and args["y_stride0"] is None)
-        if args["X_SIGN"] or args["Y_SIGN"] or (args.get("FILL_WORDS") or 1) > 1:
-            lanes //= 32  # these need the offsets in the buffer too
-        blocks = tile_shape(lanes, [power_of_two(size) for size in sizes])
+        elements = buffer_elements(args, word, sizes[0], args["x_stride0"] is None and args["y_stride0"] is None)
+        if args.get("FILL_WORDS", 1) > 1:
+            elements //= 32  # such a fill needs the offsets in the buffer too
+        blocks = tile_shape(elements, [power_of_two(size) for size in sizes])
     else:
-        lanes = register_lanes(args, word, args["REALIGN"] or args["LAYOUT"] == "aligned")
-        shortest = 128 if args["LAYOUT"] == "strided" and sizes[0] > 256 else 1024 // word
+        elements = register_elements(args, word, args["REALIGN"] or args["layout"] == "aligned")
+        shortest = 128 if args["layout"] == "strided" and sizes[0] > 256 else 1024 // word
         limits = [snug_block(sizes[0], shortest), *(snug_block(size, 16 if size >= 64 else 4) for size in sizes[1:])]
         if args["REALIGN"]:
-            lanes = min(lanes, limits[0] * most_runs(word))
-        blocks = tile_shape(lanes, limits, sorted({0, *(_densest_axis(args, side, len(sizes)) for side in "xy")}))
+            elements = min(elements, limits[0] * most_runs(word))
+        blocks = tile_shape(elements, limits, sorted({0, *(_densest_axis(args, side, len(sizes)) for side in "xy")}))
     if target.compiles:
         # The outermost axis, usually the batch, takes the rest: its length then makes no new variant.
-        blocks[-1] *= max(lanes // math.prod(blocks), 1)
-    elif math.prod(blocks) < lanes // 16:  # the interpreter pays for each program
+        blocks[-1] *= max(elements // math.prod(blocks), 1)
+    elif math.prod(blocks) < elements // 16:  # the interpreter pays for each program
         blocks[-1] = min(16 * blocks[-1], power_of_two(sizes[-1]))
     return [*blocks, 1, 1][:3]
 
 
 def _densest_axis(args: Arguments, side: str, axes: int) -> int:
-    strides = [args[f"{side}_stride{axis}"] for axis in range(axes)]
-    return min(range(axes), key=lambda axis: 1 if strides[axis] is None else abs(strides[axis]) or math.inf)
+    strides = [1 if (stride := args[f"{side}_stride{axis}"]) is None else abs(stride) for axis in range(axes)]
+    return min(range(axes), key=lambda axis: (strides[axis] == 0, strides[axis]))
 
 
-BLOCK_SHAPE = together(("BLOCK0", "BLOCK1", "BLOCK2"), _block_shape)
+def copy_tile(args: Arguments) -> dict[str, int]:
+    """BLOCKk; ALIGNk, which divides `sizek`; and whether a side's tile is FLAT."""
+    tile = {f"BLOCK{axis}": block for axis, block in enumerate(_block_shape(args))}
+    for axis in range(2):
+        dense_sides = [side for side in "XY" if args[f"{side.lower()}_stride{axis}"] is None]
+        tile[f"ALIGN{axis}"] = max((args[f"{side}_ALIGN"] for side in dense_sides), default=1)
+    for side in "XY":
+        # Triton 3.6 lays threads along the outermost axis of a tile with no unit stride; a flat tile keeps our order.
+        is_stepped = all(args[f"{side.lower()}_stride{axis}"] is not None for axis in range(2))
+        tile[f"{side}_FLAT"] = is_stepped and not args["TARGET"].box_masks_only
+    return tile
 
 
 @triton.jit
@@ -83,22 +93,20 @@ def _flattened(tile: tl.tensor, FLAT: tl.constexpr) -> tl.tensor:
 @triton.jit
 def move_tile(
     x_ptr: tl.tensor, x_at: tl.tensor, y_ptr: tl.tensor, y_at: tl.tensor,
-    length: tl.tensor, columns: tl.tensor, rows: tl.tensor,
-    X_STEPPED: tl.constexpr, Y_STEPPED: tl.constexpr, X_SIGN: tl.constexpr, Y_SIGN: tl.constexpr,
-    TARGET: tl.constexpr, REALIGN: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
+    length: tl.tensor, columns: tl.tensor, rows: tl.tensor, TILE: tl.constexpr,
 ) -> None:
     """Copy the words at `x_at` to `y_at`, under the masks of axis 0 (`columns`) and of the other axes (`rows`).
 
     With REALIGN, the offsets are those of each row's first word, and a row has `length` words.
     """
-    if REALIGN:
-        move_runs(x_ptr + x_at, y_ptr + y_at, tl.where(rows, length, 0), ROWS, COLUMNS)
+    if TILE.value.REALIGN:
+        ROWS: tl.constexpr = TILE.value.BLOCK1 * TILE.value.BLOCK2
+        move_runs(x_ptr + x_at, y_ptr + y_at, tl.where(rows, length, 0), ROWS, TILE.value.BLOCK0)
     else:
-        # Triton 3.6 lays threads along the outermost axis of a tile with no unit stride; a flat tile keeps our order.
-        X_FLAT: tl.constexpr = False if TARGET.value.box_masks_only else X_STEPPED
-        Y_FLAT: tl.constexpr = False if TARGET.value.box_masks_only else Y_STEPPED
+        X_FLAT: tl.constexpr = TILE.value.X_FLAT
+        Y_FLAT: tl.constexpr = TILE.value.Y_FLAT
         mask = columns & rows
-        words = load(x_ptr, _flattened(x_at, X_FLAT), _flattened(mask, X_FLAT), X_SIGN)
+        words = load(x_ptr + _flattened(x_at, X_FLAT), _flattened(mask, X_FLAT))
         if X_FLAT != Y_FLAT:
             words = tl.reshape(words, _flattened(y_at, Y_FLAT).shape)
-        store(y_ptr, _flattened(y_at, Y_FLAT), words, _flattened(mask, Y_FLAT), Y_SIGN)
+        tl.store(y_ptr + _flattened(y_at, Y_FLAT), words, _flattened(mask, Y_FLAT))

@@ -1,16 +1,15 @@
 """The kinds of device that the kernels are written for, and what each can do."""
 
 from dataclasses import dataclass
-
-from tilemove.triton_kernels.common.constants import Constant
+from typing import Any
 
 # What a GPU thread moves in one instruction.
 VECTOR_BYTES = 16
 
 
 @dataclass(frozen=True, repr=False)
-class Target(Constant):
-    """A kernel's TARGET argument. Ask it for a capability; its name is only a label."""
+class Target(dict[str, Any]):
+    """Ask it for a capability; its name is only a label. It is a dict too, since compile hooks get it as JSON."""
 
     name: str
     largest_grid: int = (1 << 31) - 1
@@ -24,6 +23,9 @@ class Target(Constant):
     has_float64: bool = True
     mixes_strides: bool = True  # one kernel may store both contiguous and strided int64 vectors
     sorts_integers: bool = True  # torch's sort is as quick for them as for floats
+
+    def __post_init__(self) -> None:
+        self.update(vars(self))
 
     def __repr__(self) -> str:
         return self.name

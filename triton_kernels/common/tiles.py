@@ -47,7 +47,7 @@ def tiles_along(size: tl.tensor, BLOCK: tl.constexpr) -> tl.tensor:
 
 
 @triton.jit
-def peel(number: tl.tensor, radix: tl.tensor, LAST: tl.constexpr) -> tuple:
+def div_mod(number: tl.tensor, radix: tl.tensor, LAST: tl.constexpr = False) -> tuple:
     """`divmod(number, radix)`. The LAST digit needs no division."""
     if LAST:
         rest, digit = number * 0, number
@@ -66,7 +66,7 @@ def along(vector: tl.tensor, DIM: tl.constexpr) -> tl.tensor:
 
 
 @triton.jit
-def lanes(BLOCK: tl.constexpr, DIM: tl.constexpr) -> tl.tensor:
+def arange_along(BLOCK: tl.constexpr, DIM: tl.constexpr) -> tl.tensor:
     return along(tl.arange(0, BLOCK), DIM)
 
 
@@ -74,13 +74,13 @@ def lanes(BLOCK: tl.constexpr, DIM: tl.constexpr) -> tl.tensor:
 def indices(start: tl.tensor, BLOCK: tl.constexpr, DIM: tl.constexpr) -> tl.tensor:
     """BLOCK indices from `start`. A single one stays a scalar, and so adds no dimension to the tile."""
     if BLOCK > 1:
-        start += lanes(BLOCK, DIM)
+        start += arange_along(BLOCK, DIM)
     return start
 
 
 @triton.jit
 def tile_axis(
-    number: tl.tensor, size: tl.tensor, BLOCK: tl.constexpr, DIM: tl.constexpr, EVEN: tl.constexpr
+    number: tl.tensor, size: tl.tensor, BLOCK: tl.constexpr, DIM: tl.constexpr, EVEN: tl.constexpr = False
 ) -> tuple:
     """The start, length and box mask of tile `number` along an axis of `size`.
 
@@ -95,10 +95,17 @@ def tile_axis(
         start = number * BLOCK
         length = tl.minimum(size - start, BLOCK).to(tl.int32)
     if BLOCK > 1:
-        mask = lanes(BLOCK, DIM) < length
+        mask = arange_along(BLOCK, DIM) < length
     else:
         mask = True
     return start, length, mask
+
+
+@triton.jit
+def first_of(count: tl.tensor, BLOCK: tl.constexpr, DIM: tl.constexpr) -> tl.tensor:
+    """The box mask of the first `count` indices along dimension DIM."""
+    _, _, mask = tile_axis(0, count, BLOCK, DIM)
+    return mask
 
 
 @triton.jit
@@ -111,13 +118,13 @@ def take_axis(
         start, length, mask = rest * 0, 1, True
     else:
         size = multiple(size, ALIGN)
-        rest, number = peel(rest, tiles_along(size, BLOCK), LAST)
+        rest, number = div_mod(rest, tiles_along(size, BLOCK), LAST)
         start, length, mask = tile_axis(number, size, BLOCK, DIM, EVEN)
     return rest, start, length, mask
 
 
 @triton.jit
-def offset(index: tl.tensor, stride: tl.tensor, ALIGN: tl.constexpr) -> tl.tensor:
+def offset(index: tl.tensor, stride: tl.tensor, ALIGN: tl.constexpr = 1) -> tl.tensor:
     """`index * stride`, where ALIGN divides the stride. A UNIT_STRIDE is None, so that the compiler knows it."""
     if stride is not None:
         index = index * multiple(stride, ALIGN)
@@ -125,19 +132,20 @@ def offset(index: tl.tensor, stride: tl.tensor, ALIGN: tl.constexpr) -> tl.tenso
 
 
 @triton.jit
-def take_member(number: tl.tensor, each: tl.tensor, members: tl.tensor) -> tuple:
-    """A batch's member, and `number` within it, where a member has `each`. With no batch, `members` is None."""
-    if members is None:
-        member = number * 0
+def take_sample(number: tl.tensor, each: tl.tensor, batch: tl.tensor) -> tuple:
+    """The batch index, and `number` within that sample, where a sample has `each`. Without a batch, `batch` is None."""
+    if batch is None:
+        sample = number * 0
     else:
-        member, number = peel(number, each, False)
-    return tl.cast(member, tl.int64), number
+        sample, number = div_mod(number, each)
+    return tl.cast(sample, tl.int64), number
 
 
 @triton.jit
-def packed_axis(MORE_AXES: tl.constexpr, AXIS: tl.constexpr, WIDE: tl.constexpr) -> tuple:
+def packed_axis(AXIS: tl.constexpr, TILE: tl.constexpr) -> tuple:
     """The (size, x stride, y stride, shift) of one of the `MORE_AXES % 256` axes that `pack_axes` compiled in."""
-    FIELDS: tl.constexpr = MORE_AXES >> (8 + 256 * AXIS)
+    FIELDS: tl.constexpr = TILE.value.MORE_AXES >> (8 + 256 * AXIS)
+    WIDE: tl.constexpr = TILE.value.WIDE
     return _field(FIELDS, WIDE), _field(FIELDS >> 64, WIDE), _field(FIELDS >> 128, WIDE), _field(FIELDS >> 192, WIDE)
 
 
@@ -149,15 +157,15 @@ def _field(FIELDS: tl.constexpr, WIDE: tl.constexpr) -> tl.tensor:
 @triton.jit
 def outer_offsets(
     rest: tl.tensor, outer_size: tl.tensor, x_outer_stride: tl.tensor, y_outer_stride: tl.tensor,
-    MORE_AXES: tl.constexpr, X_ALIGN: tl.constexpr, Y_ALIGN: tl.constexpr, WIDE: tl.constexpr,
+    TILE: tl.constexpr, X_ALIGN: tl.constexpr = 1, Y_ALIGN: tl.constexpr = 1,
 ) -> tuple:
     """Take the compiled-in axes and then the outermost off `rest`; gives what remains, and the offsets in x and y."""
     x_at, y_at = rest * 0, rest * 0
-    for axis in tl.static_range(MORE_AXES % 256):
-        size, x_stride, y_stride, _ = packed_axis(MORE_AXES, axis, WIDE)
-        rest, index = peel(rest, size, False)
+    for axis in tl.static_range(TILE.value.MORE_AXES % 256):
+        size, x_stride, y_stride, _ = packed_axis(axis, TILE)
+        rest, index = div_mod(rest, size)
         x_at, y_at = x_at + offset(index, x_stride, X_ALIGN), y_at + offset(index, y_stride, Y_ALIGN)
     if outer_size is not None:
-        rest, outer = peel(rest, outer_size, False)
+        rest, outer = div_mod(rest, outer_size)
         x_at, y_at = x_at + offset(outer, x_outer_stride, X_ALIGN), y_at + offset(outer, y_outer_stride, Y_ALIGN)
     return rest, x_at, y_at

@@ -8,10 +8,13 @@ import triton
 from triton.runtime import autotuner  # from 3.2.1, Triton-Ascend can replace `triton.autotune` with its own
 
 from tilemove.triton_kernels.common.blocks import Arguments
+from tilemove.triton_kernels.common.constants import Constants
 from tilemove.triton_kernels.common.targets import Target
 
 # Each config that a first call times must also be compiled.
 MOST_TIMED = 4
+# Arguments that only the tuner and the heuristics read, so that no kernel declares them.
+HOST_ONLY = ("size_bucket", "layout", "cores", "row_shape", "value_row_shape")
 
 
 class Config(triton.Config):
@@ -32,9 +35,10 @@ def autotune(configs: Sequence[Config], key: Sequence[str], **options: Any) -> A
     """Tune for each target, `size_bucket` and value of the arguments in `key`. Triton adds the pointers' types."""
 
     def decorate(kernel: Any) -> Any:
+        keys = ["TARGET", "size_bucket", *key]
+        kernel.arg_names = [*kernel.arg_names, *keys]  # the heuristics take these, though the kernel may not
         tuner = autotuner.autotune(
-            configs, ["TARGET", "size_bucket", *key], prune_configs_by={"early_config_prune": _worth_timing},
-            do_bench=time_briefly, **options,
+            configs, keys, prune_configs_by={"early_config_prune": _worth_timing}, do_bench=time_briefly, **options
         )(kernel)
         tuner.cache_results = False  # Triton's file cannot hold a TARGET; the launcher stores the winners
         return tuner
@@ -46,7 +50,7 @@ def suitable(configs: Sequence[Config], args: Arguments) -> list[Config]:
     """The configs that can run a call, the default first. Only arguments in the key may decide that."""
     return [
         config for config in configs
-        if config.target is args["TARGET"] and (not config.kwargs.get("REALIGN") or args["LAYOUT"] == "misaligned")
+        if config.target is args["TARGET"] and (not config.kwargs.get("REALIGN") or args["layout"] == "misaligned")
     ]
 
 
@@ -59,9 +63,27 @@ def time_briefly(call: Callable[[], None], quantiles: Sequence[float]) -> Any:
     return triton.runtime.driver.active.get_benchmarker()(call, warmup=2, rep=20, quantiles=quantiles)
 
 
-def together(names: Sequence[str], choose: Callable[[Arguments], Sequence[Any]]) -> dict[str, Any]:
-    """Heuristics for values that one function chooses together."""
-    return {name: lambda args, place=place: choose(args)[place] for place, name in enumerate(names)}
+class Heuristics(autotuner.Heuristics):
+    """Adds what `choose` gives to the arguments, and passes all with upper-case names as the one constant TILE."""
+
+    def __init__(self, fn: Any, choose: Callable[[Arguments], Arguments]) -> None:
+        super().__init__(fn, fn.arg_names, {})
+        self.choose = choose
+
+    def bind(self, given: Arguments) -> dict[str, Any]:
+        """The kernel's own arguments, and Triton's options. One that is not given is None."""
+        args = {**dict.fromkeys(self.fn.arg_names), **given}
+        args.update(self.choose(args))
+        tile = Constants({name: value for name, value in args.items() if name.isupper() and name != "TILE"})
+        return {name: args[name] for name in args if name.islower() and name not in HOST_ONLY} | {"TILE": tile}
+
+    def run(self, *args: Any, **named: Any) -> Any:
+        return self.fn.run(**self.bind(dict(zip(self.arg_names, args, strict=False)) | named))
+
+
+def heuristics(choose: Callable[[Arguments], Arguments] = lambda args: {}) -> Any:
+    """`choose` gives a kernel's block shapes, and `tiles`, from which the grid follows."""
+    return lambda kernel: Heuristics(kernel, choose)
 
 
 def unspecialised(function: Callable[..., None]) -> Any:

@@ -15,7 +15,7 @@ import numpy
 from triton.backends import backends
 from triton.backends.compiler import GPUTarget
 
-from tilemove.launch._plan.layout import Layout, describe
+from tilemove.launch._plan.layout import Layout
 from tilemove.launch._runtime.backends import Backend
 from tilemove.perf.inspection import offline
 from tilemove.perf.inspection.ascend import build, counting, model
@@ -113,7 +113,7 @@ def _execute(launched: offline.Launched) -> Run:
     tensors = launched.tensors()
     spans: dict[int, int] = {}
     for tensor in tensors.values():
-        spans[tensor.data_ptr()] = max(Layout(*describe(tensor)).span, spans.get(tensor.data_ptr(), 0))
+        spans[tensor.data_ptr()] = max(Layout.of(tensor).span, spans.get(tensor.data_ptr(), 0))
     writers = [numpy.zeros(span + 1, numpy.uint16) for span in spans.values()]  # untouched pages cost nothing
     regions = (Region * len(spans))(*map(Region, spans, spans.values(), [w.ctypes.data for w in writers]))
 

@@ -8,7 +8,7 @@ import numpy
 import torch
 import triton
 
-from tilemove.launch._plan.layout import Layout, describe
+from tilemove.launch._plan.layout import Layout
 from tilemove.perf.inspection.gpu.instructions import handler_for
 from tilemove.perf.inspection.gpu.machine import Access, Batch, Counts
 from tilemove.perf.inspection.gpu.memory import Memory
@@ -19,7 +19,7 @@ BATCH_THREADS = 16384
 
 def span(tensor: torch.Tensor) -> tuple[int, int]:
     """The address of a tensor's first byte, and the one after its last."""
-    return tensor.data_ptr(), tensor.data_ptr() + Layout(*describe(tensor)).span
+    return tensor.data_ptr(), tensor.data_ptr() + Layout.of(tensor).span
 
 
 def memory_of(arguments: Iterable[Any]) -> Memory:

@@ -4,8 +4,7 @@ import math
 from collections.abc import Sequence
 
 from tilemove.launch._plan.layout import (
-    NO_SHIFT,
-    PICKED_WORD,
+    GATHERED_WORD,
     Axis,
     Layout,
     axis_arguments,
@@ -17,32 +16,32 @@ from tilemove.launch._plan.layout import (
     word_axes,
 )
 from tilemove.launch._runtime.backends import Backend
-from tilemove.launch._runtime.gather_trial import can_pick
+from tilemove.launch._runtime.gather_trial import can_gather
 from tilemove.launch._runtime.launch import Launch
 from tilemove.triton_kernels.common.blocks import BUFFER_BLOCK, reciprocal
 from tilemove.triton_kernels.common.targets import Target
 
-# In bytes. Past the first, skipping words costs more than copying them one by one; past the second, so does picking.
+# In bytes. Past the first, skipping words costs more than copying them one by one; past the second, so does gathering.
 LONGEST_STEP, LONGEST_CELL = 64, 512
 ONE_WORD = Axis(1, 1, 1)
 
 
-def plan_picked_copy(
+def gathered_launch(
     backend: Backend, x: Layout, y: Layout, axes: Sequence[Axis], x_offset: int = 0, y_offset: int = 0,
     zero_gaps: bool = False,
 ) -> Launch | None:
-    """As `plan_copy`, but None where that is as quick. With `zero_gaps`, it may zero the words that y steps over."""
-    if x.sign or y.sign or not backend.target.compiles:
+    """None where `plan_copy`, which takes the same, is as quick. With `zero_gaps`, it may zero what y steps over."""
+    if not backend.target.compiles:
         return None
     bucket = backend.size_bucket(math.prod(axis.size for axis in axes) * y.dtype.itemsize)
     for axis in axes:  # write y in ascending order
         if axis.y < 0:
             x_offset, y_offset = x_offset + (axis.size - 1) * axis.x, y_offset + (axis.size - 1) * axis.y
     axes = [axis._replace(x=-axis.x, y=-axis.y) if axis.y < 0 else axis for axis in axes]
-    word = min(base_word(x, y), PICKED_WORD)
+    word = min(base_word(x, y), GATHERED_WORD)
     parts = y.dtype.itemsize // word
     axes, offsets = word_axes(axes, parts), (x_offset * parts, y_offset * parts)
-    factor = min(run_alignment(axes, word, offsets, (x.phase, y.phase)), PICKED_WORD // word)
+    factor = min(run_alignment(axes, word, offsets, (x, y)), GATHERED_WORD // word)
     axes, word = widened(axes, factor), word * factor
 
     for cell, stepped, *outer in ([*inner, *axes] for inner in ([], [ONE_WORD]) if len(inner) + len(axes) > 1):
@@ -51,19 +50,19 @@ def plan_picked_copy(
             break
     else:
         return None
-    if not can_pick(backend, y.device, bucket):
+    if not can_gather(backend, y.device, bucket):
         return None
-    from tilemove.triton_kernels.common.picked_copy import picked_copy
+    from tilemove.triton_kernels.common.gathered_copy import gathered_copy
 
-    args = {
-        "x_offset": offsets[0] // factor, "y_offset": offsets[1] // factor,
-        "cell": cell.size, "cell_stride": cell.x, "cell_shift": cell.shift or NO_SHIFT,
-        "cells": stepped.size, "step": stepped.x, "period": stepped.y, "per_period": reciprocal(stepped.y),
+    return Launch(
+        gathered_copy, x_ptr=x.as_words(word), y_ptr=y.as_words(word),
+        x_offset=offsets[0] // factor, y_offset=offsets[1] // factor,
+        cell=cell.size, cell_stride=cell.x, cell_shift=cell.shift or None,
+        cells=stepped.size, step=stepped.x, period=stepped.y, per_period=reciprocal(stepped.y),
         **axis_arguments(outer[0] if outer else None, "rows", "x_row_stride", "y_row_stride"),
         **outer_arguments(outer[1:], "x", "y"),
-        "GAPS": stepped.y > cell.size, "WIDE": needs_wide_offsets(word, x, y), "size_bucket": bucket,
-    }
-    return Launch(backend, picked_copy, (word, word), args)
+        GAPS=stepped.y > cell.size, WIDE=needs_wide_offsets(word, x, y), size_bucket=bucket,
+    )
 
 
 def _gains(target: Target, cell: Axis, stepped: Axis, word: int) -> bool:

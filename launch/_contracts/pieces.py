@@ -1,4 +1,4 @@
-"""The torch forms work a piece at a time: an int64 index for each short row would be many times the result's size."""
+"""The references work a piece at a time: an int64 index for each short row would be many times the result's size."""
 
 import itertools
 from collections.abc import Iterator

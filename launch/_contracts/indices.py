@@ -1,17 +1,15 @@
-"""Index tensors and offsets: their shapes, the checks of their values, and the segment search in torch."""
+"""Index tensors and offsets: their shapes, the checks of their values, and the segment search."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
+from tilemove.launch._contracts.pieces import numbers
 from tilemove.launch._plan.arguments import index_dtype, same_device
-from tilemove.launch._plan.memory import admit_written
-from tilemove.launch._plan.pieces import numbers
-from tilemove.launch._plan.symbolic import surely
+from tilemove.launch._plan.memory import check_memory
+from tilemove.launch._plan.symbolic import exceeds_int64, surely
 from tilemove.launch._runtime.backends import for_device
-from tilemove.launch._torch.private import is_fake
 
 INT64_MAX = (1 << 63) - 1
 
@@ -39,25 +37,20 @@ def per_segment(name: str, tensor: Any, segments: int, reference_name: str, refe
 
 
 def size_argument(name: str, size: Any) -> None:
-    if size is not None and (surely(size < 0) or (type(size) is int and size > INT64_MAX)):
+    if size is not None and (surely(size < 0) or exceeds_int64(size)):
         raise ValueError(f"{name} must be None or in [0, 2**63), got {size}")
 
 
-def traced_size(name: str, size: Any, tensor: torch.Tensor) -> int:
-    """A size in a shape function: as given, or one that depends on the data."""
-    if size is not None:
-        return size
-    if not is_fake(tensor):
-        raise ValueError(f"{name} is None, but meta tensors hold no values to find it from; give {name}")
-    return torch.library.get_ctx().new_dynamic_size()  # type: ignore[return-value]
+def is_int32(out: Any) -> bool:
+    return isinstance(out, torch.Tensor) and out.dtype is torch.int32
 
 
-def reads_values(check: bool | None, tensor: torch.Tensor, size: int | None = 0) -> bool:
-    """Whether a call needs values on the host. If so, it also checks them, unless `check` is False."""
-    return size is None or (tensor.is_cpu if check is None else check)
+def index_result_dtype(*operands: Any) -> torch.dtype:
+    """Of an operator whose last operand is `int32`."""
+    return torch.int32 if operands[-1] else torch.int64
 
 
-def refuse_capture(device: torch.device, unknown_size: str | None = None) -> None:
+def check_not_capturing(device: torch.device, unknown_size: str | None = None) -> None:
     if for_device(device).capturing():
         cause = f"{unknown_size}=None" if unknown_size else "check=True"
         raise ValueError(f"{cause} waits for the device, which graph capture forbids; give sizes, without check")
@@ -66,8 +59,8 @@ def refuse_capture(device: torch.device, unknown_size: str | None = None) -> Non
 def on_host(unknown_size: str | None = None, **tensors: torch.Tensor | None) -> list[Any]:
     """The tensors on the CPU, after one wait for them all. Those that are there already are not copied."""
     given = {name: tensor for name, tensor in tensors.items() if tensor is not None}
-    admit_written(given, [])
-    refuse_capture(next(iter(given.values())).device, unknown_size)
+    check_memory(given)
+    check_not_capturing(next(iter(given.values())).device, unknown_size)
     if all(tensor.is_cpu for tensor in given.values()):
         return list(tensors.values())
     flat = torch.cat([tensor.flatten().long() for tensor in given.values()]).cpu()
@@ -104,21 +97,17 @@ def check_index(name: str, index: torch.Tensor, rows: int, what: str, distinct: 
             raise ValueError(f"{name} holds {ordered[k]} twice; each of the {what} may be written once")
 
 
-def row_bytes(layout: Any, leading: int) -> int:
-    return math.prod(layout.shape[leading:]) * layout.dtype.itemsize
-
-
 def segment_finder(offsets: torch.Tensor, length: int) -> Callable[[slice], tuple[torch.Tensor, ...]]:
-    """For some of `length` places, it gives each place, its segment, that one's bounds, and whether it is in one."""
+    """For some of `length` rows, it gives each row, its segment, that one's bounds, and whether it is in one."""
     offsets = offsets.long().clamp(0, length)
-    # Under the running maximum, offsets that decrease still give a segment that holds the place.
+    # Under the running maximum, offsets that decrease still give a segment that holds the row.
     rising = offsets.cummax(0).values if (offsets[1:] < offsets[:-1]).any() else offsets
 
     def find(piece: slice) -> tuple[torch.Tensor, ...]:
-        places = numbers(piece, offsets)
-        past = torch.searchsorted(rising, places, right=True)
+        rows = numbers(piece, offsets)
+        past = torch.searchsorted(rising, rows, right=True)
         segment, inside = (past - 1).clamp(min=0), (past > 0) & (past < len(offsets))
-        return places, segment, offsets[segment], offsets[past.clamp(max=len(offsets) - 1)], inside
+        return rows, segment, offsets[segment], offsets[past.clamp(max=len(offsets) - 1)], inside
 
     return find
 

@@ -3,7 +3,6 @@
 A *cell* is the innermost axis if that is short, such as a pixel's channels, and otherwise one word.
 """
 
-import triton
 import triton.language as tl
 
 from tilemove.triton_kernels.common.blocks import (
@@ -15,54 +14,62 @@ from tilemove.triton_kernels.common.blocks import (
     snug_block,
     word_bytes,
 )
-from tilemove.triton_kernels.common.picking import below, load_picked, quotient
+from tilemove.triton_kernels.common.on_chip import below, load_gathered, quotient
 from tilemove.triton_kernels.common.targets import ASCEND, GPU
-from tilemove.triton_kernels.common.tiles import as_index, indices, offset, outer_offsets, own_tiles, peel, take_axis
-from tilemove.triton_kernels.common.tuning import Config, autotune, together, unspecialised
+from tilemove.triton_kernels.common.tiles import (
+    as_index,
+    div_mod,
+    indices,
+    offset,
+    outer_offsets,
+    own_tiles,
+    take_axis,
+)
+from tilemove.triton_kernels.common.tuning import Config, autotune, heuristics, unspecialised
 
 CONFIGS = [Config(ASCEND, 65536), Config(GPU, 8192, warps=4), Config(GPU, 4096, warps=4)]
 
 
-def _block_shape(args: Arguments) -> tuple[int, int, int]:
+def _tiling(args: Arguments) -> Arguments:
     word, period, on_chip = word_bytes(args["y_ptr"]), args["period"], args["TARGET"].box_masks_only
-    # On chip, a lane also needs three indices, and the span holds twice the lanes.
-    lanes = args["TILE_BYTES"] // (16 if on_chip else 4)
+    # On chip, an element also needs three indices, and the span holds twice the elements.
+    elements = args["TILE_BYTES"] // (16 if on_chip else 4)
     shortest = max(128 // word if on_chip else 32 * args["num_warps"], 4 * power_of_two(period))
-    columns = max(min(snug_block(args["cells"] * period, shortest), lanes), BUFFER_BLOCK // word)
+    columns = max(min(snug_block(args["cells"] * period, shortest), elements), BUFFER_BLOCK // word)
 
     def span(columns: int) -> int:
         reach = (columns // period - 1) * abs(args["step"]) + (args["cell"] - 1) * abs(args["cell_stride"]) + 1
         return max(power_of_two(reach), BUFFER_BLOCK // word) if on_chip else 1
 
-    while span(columns) > 2 * lanes:
+    while span(columns) > 2 * elements:
         columns //= 2
-    return columns, span(columns), 1 if args["rows"] is None else min(lanes // columns, 2 * lanes // span(columns))
+    rows = 1 if args["rows"] is None else min(elements // columns, 2 * elements // span(columns))
+    tile_cells = columns // period
+    across = cdiv(args["cells"], tile_cells)
+    return {
+        "COLUMNS": columns, "SPAN": span(columns), "ROWS": rows, "tile_cells": tile_cells, "across": across,
+        "tiles": across * cdiv(args["rows"] or 1, rows) * outer_tiles(args),
+    }
 
 
 @autotune(CONFIGS, key=[])
-@triton.heuristics({
-    **together(("BLOCK_COLUMNS", "SPAN", "BLOCK_ROWS"), _block_shape),
-    "tile_cells": lambda args: args["BLOCK_COLUMNS"] // args["period"],
-    "across": lambda args: cdiv(args["cells"], args["tile_cells"]),
-    "tiles": lambda args: args["across"] * cdiv(args["rows"] or 1, args["BLOCK_ROWS"]) * outer_tiles(args),
-})
+@heuristics(_tiling)
 @unspecialised
-def picked_copy(
+def gathered_copy(
     x_ptr: tl.tensor, y_ptr: tl.tensor, x_offset: tl.tensor, y_offset: tl.tensor,
     cell: tl.tensor, cell_stride: tl.tensor, cell_shift: tl.tensor,
     cells: tl.tensor, step: tl.tensor, period: tl.tensor, per_period: tl.tensor,
     rows: tl.tensor, x_row_stride: tl.tensor, y_row_stride: tl.tensor,
-    outer_size: tl.tensor, x_outer_stride: tl.tensor, y_outer_stride: tl.tensor, MORE_AXES: tl.constexpr,
-    GAPS: tl.constexpr, WIDE: tl.constexpr, TARGET: tl.constexpr, size_bucket: tl.tensor, TILE_BYTES: tl.constexpr,
-    BLOCK_COLUMNS: tl.constexpr, SPAN: tl.constexpr, BLOCK_ROWS: tl.constexpr,
-    tile_cells: tl.tensor, across: tl.tensor, tiles: tl.tensor,
+    outer_size: tl.tensor, x_outer_stride: tl.tensor, y_outer_stride: tl.tensor,
+    tile_cells: tl.tensor, across: tl.tensor, tiles: tl.tensor, TILE: tl.constexpr,
 ) -> None:
     """y[row, j * period + w] = x[row, j * step + (w - cell_shift) % cell * cell_stride], for j < cells and w < cell.
 
     With GAPS, a period is longer than a cell, and the words between cells become zero. `per_period` is its reciprocal.
     """
-    LOOPS: tl.constexpr = TARGET.value.loops_over_tiles
-    column = tl.arange(0, BLOCK_COLUMNS)
+    LOOPS: tl.constexpr = TILE.value.TARGET.loops_over_tiles
+    ROWS: tl.constexpr = TILE.value.ROWS
+    column = tl.arange(0, TILE.value.COLUMNS)
     j = quotient(column, per_period)
     w = column - j * period
     in_cell = below(w, cell)
@@ -72,9 +79,9 @@ def picked_copy(
 
     first_tile, last_tile = own_tiles(tiles, LOOPS)
     for tile in range(first_tile, last_tile):
-        rest, number = peel(as_index(tile, WIDE), across, rows is None)
-        rest, row, _, present = take_axis(rest, rows, BLOCK_ROWS, 1, outer_size is None, 1, LOOPS)
-        _, x_at, y_at = outer_offsets(rest, outer_size, x_outer_stride, y_outer_stride, MORE_AXES, 1, 1, WIDE)
+        rest, number = div_mod(as_index(tile, TILE.value.WIDE), across, rows is None)
+        rest, row, _, present = take_axis(rest, rows, ROWS, 1, outer_size is None, 1, LOOPS)
+        _, x_at, y_at = outer_offsets(rest, outer_size, x_outer_stride, y_outer_stride, TILE)
         first = number * tile_cells
         last = tl.minimum(cells - first, tile_cells).to(tl.int32) - 1
         columns = column < last * period + tl.where(first + tile_cells < cells, period, cell)
@@ -82,11 +89,9 @@ def picked_copy(
         along_cells, along_cell = last * step, (cell - 1) * cell_stride
         lowest = tl.minimum(along_cells, 0) + tl.minimum(along_cell, 0)
         reach = tl.maximum(along_cells, 0) + tl.maximum(along_cell, 0) - lowest + 1
-        x_at += x_offset + offset(row, x_row_stride, 1) + first * step + lowest
-        words = load_picked(
-            x_ptr + x_at, x_row_stride, present, reach, pattern - lowest, columns, TARGET, BLOCK_ROWS, SPAN
-        )
-        if GAPS:
+        x_at += x_offset + offset(row, x_row_stride) + first * step + lowest
+        words = load_gathered(x_ptr + x_at, x_row_stride, present, reach, pattern - lowest, columns, TILE)
+        if TILE.value.GAPS:
             words &= in_cell.to(words.dtype)
-        y_at = y_at + y_offset + first * period + offset(indices(row, BLOCK_ROWS, 1), y_row_stride, 1) + column
+        y_at = y_at + y_offset + first * period + offset(indices(row, ROWS, 1), y_row_stride) + column
         tl.store(y_ptr + y_at, words, present & columns)

@@ -1,0 +1,73 @@
+"""`gather_rows`, and its gradient."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from tilemove.launch._contracts.indices import check_index, index_tensor, on_host
+from tilemove.launch._contracts.rows import take_rows
+from tilemove.launch._contracts.segment_sum import sum_segments
+from tilemove.launch._op import Op
+from tilemove.launch._plan.arguments import same_shape
+from tilemove.launch._plan.memory import check_memory
+from tilemove.launch._runtime.backends import for_device
+from tilemove.launch._torch.batching import batch_in_rows
+
+EXACT_IN_FLOAT32 = 1 << 24
+
+
+def _shape(x: Any, index: Any) -> Sequence[int]:
+    if not x.shape:
+        raise ValueError("x must have at least one axis, [N, ...], got a 0-d tensor")
+    index_tensor("index", index, "x", x, "M")
+    return index.shape[0], *x.shape[1:]
+
+
+def _read_values(x: torch.Tensor, index: torch.Tensor, check: bool | None) -> None:
+    check_index("index", on_host(index=index)[0], len(x), "rows of x")
+
+
+def _reference(x: torch.Tensor, index: torch.Tensor) -> torch.Tensor:
+    return take_rows(x, index.shape, lambda piece: (index[piece], _names_a_row(index[piece], len(x))))
+
+
+def _names_a_row(index: torch.Tensor, rows: int) -> torch.Tensor:
+    return (index >= 0) & (index.long() < rows)
+
+
+def _sum_by_index(grad: torch.Tensor, index: torch.Tensor, rows: int) -> torch.Tensor:
+    """A stable sort fixes the order of the additions. `bincount` would wait for the device."""
+    _summed_shape(grad, index, rows)
+    check_memory({"index": index})
+    # Ascend sorts integers on its AI CPU, and floats on its vector cores.
+    as_floats = not for_device(index.device).target.sorts_integers and rows <= EXACT_IN_FLOAT32
+    dtype = torch.float32 if as_floats else torch.int64
+    ordered, order = index.long().where(_names_a_row(index, rows), rows).to(dtype).sort(stable=True)
+    counts = torch.searchsorted(ordered, torch.arange(rows + 1, device=index.device).to(dtype)).diff()
+    return sum_segments(grad, counts, order)
+
+
+def _summed_shape(grad: torch.Tensor, index: torch.Tensor, rows: int) -> Sequence[int]:
+    if not same_shape(_shape(grad, index), grad.shape):
+        raise ValueError(f"grad must have a row for each of {len(index)} indices, got shape {tuple(grad.shape)}")
+    return rows, *grad.shape[1:]
+
+
+GATHER_ROWS: Op = Op(
+    "gather_rows(Tensor x, Tensor index, bool? check) -> Tensor",
+    shape=_shape,
+    read_values=_read_values,
+    reference=_reference,
+    adjoint=lambda grad, shape, index, check: GATHER_ROWS_BACKWARD.dispatch(grad, index, shape[0]),
+    vmap=batch_in_rows(1, 1),
+    moved_axes=lambda x, *others: [0],
+)
+GATHER_ROWS_BACKWARD: Op = Op(
+    "_gather_rows_backward(Tensor grad, Tensor index, SymInt rows) -> Tensor",
+    shape=_summed_shape,
+    composite=_sum_by_index,
+    adjoint=lambda grad, shape, index, rows: GATHER_ROWS.dispatch(grad, index, False),
+    vmap=batch_in_rows(1, 1),
+    moved_axes=lambda grad, *others: [0],
+)

@@ -1,0 +1,20 @@
+"""A row as the row mover sees it. This needs no Triton."""
+
+import math
+from typing import NamedTuple
+
+
+class RowShape(NamedTuple):
+    """One row of a move from x to y, counted in words."""
+
+    axes: list[tuple[int, int, int]]  # (size, x stride, y stride), innermost first
+    word: int
+    align: int  # divides every run's start and length
+    fill: int | None  # the bits of `fill_words` words, for a row with no source; None leaves such a row alone
+    fill_words: int
+    is_spread: bool  # rows lie closer together than a row's own words do, so a tile takes one word of each
+    is_contiguous: bool  # along a tile's innermost axis, on both sides
+
+    @property
+    def nbytes(self) -> int:
+        return self.word * math.prod(size for size, _, _ in self.axes)

@@ -1,0 +1,68 @@
+"""The row mover where only boxes move in bulk. Every index here is a scalar.
+
+Each core takes an equal number of rows, as *lines*: each is a range of one group's rows, and one block of columns. A
+kernel cuts a line into *runs*, which are in order on both sides, and copies each as boxes. All loops are `for` loops,
+some of whose turns move nothing, because Ascend's compiler double-buffers nothing inside a `while`.
+"""
+
+import triton
+import triton.language as tl
+
+from tilemove.triton_kernels.common.tiles import div_mod, first_of, indices, offset, own_tiles
+from tilemove.triton_kernels.common.words import load
+
+
+@triton.jit
+def own_lines(tiles: tl.tensor, rows: tl.tensor) -> tuple:
+    first, stop = own_tiles(tiles, True)
+    return first // rows, (stop + rows - 1) // rows
+
+
+@triton.jit
+def line_rows(line: tl.tensor, tiles: tl.tensor, blocks: tl.tensor, groups: tl.tensor, rows: tl.tensor) -> tuple:
+    """A line's block of columns, its group, and the range of its rows."""
+    line = tl.cast(line, tl.int64)
+    first, stop = own_tiles(tiles, True)
+    if blocks is None:
+        block, group = line * 0, line
+    elif groups is None:
+        block, group = line, line * 0
+    else:
+        block, group = div_mod(line, groups)
+    return block, group, tl.maximum(first - line * rows, 0), tl.minimum(stop - line * rows, rows)
+
+
+@triton.jit
+def run_within(source: tl.tensor, low: tl.tensor, high: tl.tensor, row: tl.tensor, stop: tl.tensor) -> tuple:
+    """Whether `source`, which advances with `row`, is in [low, high); and the end of the run for which that holds."""
+    found = (source >= low) & (source < high)
+    end = tl.where(source < low, row + (low - source), tl.where(found, row + (high - source), stop))
+    return found, tl.minimum(stop, end)
+
+
+@triton.jit
+def load_if(pointer: tl.tensor, at: tl.tensor, wanted: tl.tensor) -> tl.tensor:
+    """An index tensor's entry in int64, or -1 if it is not `wanted`. Ascend ignores the mask of a scalar load."""
+    value = tl.full((), -1, tl.int64)
+    if wanted:
+        value = tl.load(pointer + at).to(tl.int64)
+    return value
+
+
+@triton.jit
+def copy_run(
+    x: tl.tensor, x_at: tl.tensor, x_stride: tl.tensor, y: tl.tensor, y_at: tl.tensor, y_stride: tl.tensor,
+    columns: tl.tensor, fill: tl.tensor, found: tl.tensor, count: tl.tensor, TILE: tl.constexpr,
+) -> None:
+    """Copy a `row_block` of `count` rows from `x_at` to `y_at`. Unless `found`, they get FILL, if there is one."""
+    ROWS: tl.constexpr = TILE.value.ROWS
+    DIM: tl.constexpr = TILE.value.ROW_DIM
+    copied = tl.where(found, count, 0)
+    for done in range(0, copied, ROWS):
+        row, mask = indices(tl.cast(done, tl.int64), ROWS, DIM), first_of(count - done, ROWS, DIM) & columns
+        tl.store(y + (y_at + offset(row, y_stride)), load(x + (x_at + offset(row, x_stride)), mask), mask)
+    if TILE.value.FILL is not None:
+        for done in range(copied, count, ROWS):
+            row, mask = indices(tl.cast(done, tl.int64), ROWS, DIM), first_of(count - done, ROWS, DIM) & columns
+            at = y_at + offset(row, y_stride)
+            tl.store(y + at, fill, mask)
