@@ -61,14 +61,14 @@ def _block_shape(args: Arguments) -> list[int]:
     target, word = args["TARGET"], word_bytes(args["out_ptr"])
     sizes = [args["size0"] or 1, args["size1"] or 1]
     if target.compiles and not args["size_bucket"]:
-        sizes = [power_of_four(min(size, args["TILE_BYTES"] // word // 4)) for size in sizes]
+        sizes = [power_of_four(size, args["TILE_BYTES"] // word // 4) for size in sizes]
     if target.pads_buffer:
         strides = ["out_row_stride"] if args["size0"] is None else ["feeds_stride0", "out_stride0"]
         elements = buffer_elements(args, word, sizes[0], all(args[name] is None for name in strides))
-        blocks = tile_shape(elements, [power_of_two(size) for size in sizes])
+        blocks = tile_shape(elements, [power_of_two(size, elements) for size in sizes])
     else:
         elements = register_elements(args, word, args["ALIGN"] * word == VECTOR_BYTES and sizes[0] * word > STAGED_ROW)
-        limits = [snug_block(sizes[0], 512 // word), snug_block(sizes[1], 4)]
+        limits = [snug_block(sizes[0], 512 // word, elements // 4), snug_block(sizes[1], 4, elements // 4)]
         # Leave room for several rows, which then share one look-up.
         blocks = tile_shape(elements // 4, limits, [0] if args["feeds_stride0"] is None else [0, 1])
     rows = elements // math.prod(blocks)

@@ -104,8 +104,13 @@ def record_checks(trace: Trace, tensors: Sequence[tuple[Layout, Local]], written
     for layout, local in given:
         _check_storage(layout.name, local.value, trace.present(spans[layout.name]))
         needed = f"{local.name}.storage_offset() * {layout.dtype.itemsize} + {trace.source(spans[layout.name])}"
-        trace.miss_if(f"{local.name}.untyped_storage().nbytes() < {needed}")
+        trace.guard(f"{local.name}.untyped_storage().nbytes() < {needed}")
+    if written:
+        trace.steps += [f"{t.name}_end = {t.name}_at + {trace.source(spans[layout.name])}" for layout, t in given]
     for layout, local, other_layout, other in _pairs(given, written):
         distance = Local(f"{other.name}_at - {local.name}_at", other.value.data_ptr() - local.value.data_ptr())
-        near = f"{trace.source(-spans[other_layout.name])} < {distance.name} < {trace.source(spans[layout.name])}"
-        trace.call(_check_overlap, layout.name, local, other_layout.name, other, distance, only_if=near)
+        near = f"({local.name}_at < {other.name}_end and {other.name}_at < {local.name}_end)"
+        if -trace.present(spans[other_layout.name]) < distance.value < trace.present(spans[layout.name]):
+            trace.call(_check_overlap, layout.name, local, other_layout.name, other, distance, only_if=near)
+        else:
+            trace.guard(near)

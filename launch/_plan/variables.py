@@ -11,6 +11,10 @@ from dataclasses import dataclass
 from typing import Any
 
 
+class Guard(str):
+    """A condition under which a plan does not apply."""
+
+
 @dataclass
 class Symbol:
     """A local variable of the plan, and the range that it must lie in."""
@@ -21,18 +25,20 @@ class Symbol:
     low: float = -math.inf
     high: float = math.inf
 
-    def guard(self) -> str | None:
-        """The condition under which the plan does not apply."""
+    def guards(self) -> list[Guard]:
         if self.low == self.high:
-            return f"{self.name} != {self.low}"
-        bounds = ((f"{self.name} < {self.low}", self.low), (f"{self.name} > {self.high}", self.high))
-        return " or ".join(text for text, bound in bounds if abs(bound) != math.inf) or None
+            return [Guard(f"{self.name} != {self.low}")]
+        bounds = ("<", self.low), (">", self.high)
+        return [Guard(f"{self.name} {sign} {bound}") for sign, bound in bounds if abs(bound) != math.inf]
 
 
 class Recorder:
     def __init__(self) -> None:
-        self.steps: list[Symbol | str] = []
+        self.steps: list[Symbol | Guard | str] = []
         self._defined: dict[str, Variable] = {}
+
+    def guard(self, condition: str) -> None:
+        self.steps.append(Guard(condition))
 
     def define(self, expression: str, value: int) -> "Variable":
         if expression not in self._defined:
@@ -81,12 +87,15 @@ class Variable:
     def __mod__(self, other: Any) -> Any:
         return self.offset % other if isinstance(other, int) and self.scale % other == 0 else self._remainder(other)
 
+    def __rmod__(self, other: int) -> Any:
+        return other and self._remainder_of(other)
+
     def __or__(self, other: Any) -> Any:
         return self if isinstance(other, int) and not other else self._union(other)
 
     _sum, _product, _union = _recorded("+", operator.add), _recorded("*", operator.mul), _recorded("|", operator.or_)
     _quotient, __rfloordiv__ = _recorded("//", operator.floordiv), _recorded("//", operator.floordiv, reflected=True)
-    _remainder, __rmod__ = _recorded("%", operator.mod), _recorded("%", operator.mod, reflected=True)
+    _remainder, _remainder_of = _recorded("%", operator.mod), _recorded("%", operator.mod, reflected=True)
     __and__, __rshift__ = _recorded("&", operator.and_), _recorded(">>", operator.rshift)
     __radd__, __rmul__, __ror__, __rand__ = __add__, __mul__, __or__, __and__
 
@@ -118,7 +127,7 @@ class Variable:
         return not self <= other
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, (int, Variable)) and self >= other and self <= other
+        return isinstance(other, (int, Variable)) and _guard_sign(gap := self - other) and not _guard_sign(gap - 1)
 
     def __bool__(self) -> bool:
         return self != 0
@@ -164,6 +173,6 @@ def present(number: Any) -> Any:
 
 def source(number: Any) -> str:
     if not isinstance(number, Variable):
-        return f"({number})"
+        return f"({number})" if number is not None and number < 0 else str(number)
     scaled = number.symbol.name if number.scale == 1 else f"({number.scale} * {number.symbol.name})"
     return f"({scaled} + {number.offset})" if number.offset else scaled

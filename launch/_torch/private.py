@@ -56,6 +56,9 @@ _probe("torch.autograd.forward_ad:_current_level", None)
 CAN_PROBE = not LACKING
 
 increment_version = _optional("torch._C:_increment_version", torch.autograd.graph.increment_version)
+any_requires_grad = _optional(
+    "torch._C:_any_requires_grad", lambda *tensors: any(t is not None and t.requires_grad for t in tensors)
+)
 disable_dynamo = _optional("torch:_disable_dynamo", torch.compiler.disable)
 without_dispatch_modes = _optional("torch._C:_DisableTorchDispatch", contextlib.nullcontext)
 is_functional = _optional("torch:_is_functional_tensor", lambda tensor: True)

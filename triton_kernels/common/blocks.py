@@ -25,15 +25,15 @@ def cdiv(a: int, b: int) -> int:
     return -(-a // b)
 
 
-def power_of_two(n: int) -> int:
-    """The smallest power of two that is at least `n`."""
-    return 1 << max(n - 1, 0).bit_length()
+def power_of_two(n: int, most: int | None = None) -> int:
+    """The smallest power of two that is at least `n`, or the power of two `most` if that is smaller."""
+    return most if most and 2 * n > most else 1 << max(n - 1, 0).bit_length()
 
 
-def power_of_four(n: int) -> int:
+def power_of_four(n: int, most: int) -> int:
     """A block for a small call. That is over in microseconds whatever its tiles, so a few shapes serve every size."""
     block = 1
-    while block < n:
+    while block < most and block < n:
         block *= 4
     return block
 
@@ -44,11 +44,14 @@ def reciprocal(divisor: int) -> int:
     return cdiv(1 << shift, divisor) << 5 | shift
 
 
-def snug_block(size: int, shortest: int) -> int:
-    """The longest power-of-two block, down to `shortest`, that pads an axis by at most an eighth."""
-    block = power_of_two(size)
-    while block > shortest and -size % block > size // 8:
-        block //= 2
+def snug_block(size: int, shortest: int, longest: int) -> int:
+    """The longest power-of-two block, from `shortest` to `longest`, that pads an axis by at most an eighth.
+
+    It asks no more of `size` than decides the block, so that a plan serves all the sizes that get the same one.
+    """
+    block = 1
+    while block < longest and (size > block if block < shortest else -size % (2 * block) <= size // 8):
+        block *= 2
     return block
 
 
@@ -71,7 +74,7 @@ def register_elements(args: Arguments, word: int, vectorised: bool) -> int:
 
 def buffer_elements(args: Arguments, word: int, row: int, contiguous: bool) -> int:
     """Words in a tile of TILE_BYTES with rows of `row` words, once the buffer's padding is paid for."""
-    return args["TILE_BYTES"] // (max(word, BUFFER_BLOCK // power_of_two(row)) if contiguous else BUFFER_BLOCK)
+    return args["TILE_BYTES"] // (max(word, BUFFER_BLOCK // power_of_two(row, BUFFER_BLOCK)) if contiguous else BUFFER_BLOCK)
 
 
 def pack_axes(axes: Sequence[Sequence[int]]) -> int:

@@ -35,7 +35,7 @@ def _tiling(args: Arguments) -> Arguments:
     # On chip, an element also needs three indices, and the span holds twice the elements.
     elements = args["TILE_BYTES"] // (16 if on_chip else 4)
     shortest = max(128 // word if on_chip else 32 * args["num_warps"], 4 * power_of_two(period))
-    columns = max(min(snug_block(args["cells"] * period, shortest), elements), BUFFER_BLOCK // word)
+    columns = max(snug_block(args["cells"] * period, shortest, elements), BUFFER_BLOCK // word)
 
     def span(columns: int) -> int:
         reach = (columns // period - 1) * abs(args["step"]) + (args["cell"] - 1) * abs(args["cell_stride"]) + 1

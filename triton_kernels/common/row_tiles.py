@@ -63,15 +63,16 @@ def _block_shape(args: Arguments, row: RowShape, pairs: int, least_rows: int) ->
     target, sizes = args["TARGET"], [1 if row.is_spread else size for size, _, _ in row.axes[:2]]
     sizes += [1] * (2 - len(sizes))
     if target.compiles and not args["size_bucket"]:
-        sizes = [power_of_four(min(size, args["TILE_BYTES"] // row.word // 4)) for size in sizes]
+        sizes = [power_of_four(size, args["TILE_BYTES"] // row.word // 4) for size in sizes]
     if target.pads_buffer:
         elements = buffer_elements(args, row.word, sizes[0] if sizes[0] > 1 else 1 << 20, row.is_contiguous) // pairs
         if row.fill_words > 1:
             elements //= 32  # such a fill needs the offsets in the buffer too
-        block = tile_shape(elements // 2, [power_of_two(size) for size in sizes])
+        block = tile_shape(elements // 2, [power_of_two(size, elements // 2) for size in sizes])
         return elements // math.prod(block), *block
     elements = register_elements(args, row.word, row.align * row.word == VECTOR_BYTES) // pairs
-    block = tile_shape(elements // least_rows, [snug_block(sizes[0], 256 // row.word), snug_block(sizes[1], 4)])
+    widest = elements // least_rows
+    block = tile_shape(widest, [snug_block(sizes[0], 256 // row.word, widest), snug_block(sizes[1], 4, widest)])
     most_rows = args["num_warps"] * ROWS_PER_WARP if target.has_warps else 1 << 14
     if not target.compiles:
         most_rows = min(most_rows, power_of_two(max(args["rows"] * args.get("groups", 1), 2)))

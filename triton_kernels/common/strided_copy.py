@@ -41,6 +41,10 @@ CONFIGS = [
 def _block_shape(args: Arguments) -> list[int]:
     target, word = args["TARGET"], word_bytes(args["y_ptr"])
     sizes = [max(size, 2) for size in (args["size0"], args["size1"], args["size2"]) if size is not None]
+    # Where x and y are densest along different axes, a tile grows along both.
+    shared = [0] if target.pads_buffer else sorted({0, *(_densest_axis(args, side, len(sizes)) for side in "xy")})
+    if target.compiles and (len(sizes) - 1 not in shared or len(sizes) == 1):
+        sizes[-1] = 1 << 30  # the outermost axis, usually the batch, takes the rest: its length makes no new variant
     if target.compiles and not args["size_bucket"]:
         # A small call is over in microseconds whatever its tiles, so a few shapes of them serve every size.
         coarse = 1 if args["layout"] == "aligned" else 3
@@ -49,16 +53,17 @@ def _block_shape(args: Arguments) -> list[int]:
         elements = buffer_elements(args, word, sizes[0], args["x_stride0"] is None and args["y_stride0"] is None)
         if args.get("FILL_WORDS", 1) > 1:
             elements //= 32  # such a fill needs the offsets in the buffer too
-        blocks = tile_shape(elements, [power_of_two(size) for size in sizes])
+        blocks = tile_shape(elements, [power_of_two(size, elements) for size in sizes])
     else:
         elements = register_elements(args, word, args["REALIGN"] or args["layout"] == "aligned")
         shortest = 128 if args["layout"] == "strided" and sizes[0] > 256 else 1024 // word
-        limits = [snug_block(sizes[0], shortest), *(snug_block(size, 16 if size >= 64 else 4) for size in sizes[1:])]
+        limits = [snug_block(sizes[0], shortest, elements)]
+        room = elements // limits[0] if shared == [0] else elements
+        limits += [snug_block(size, 16 if room > 4 and size >= 64 else 4, room) for size in sizes[1:]]
         if args["REALIGN"]:
             elements = min(elements, limits[0] * most_runs(word))
-        blocks = tile_shape(elements, limits, sorted({0, *(_densest_axis(args, side, len(sizes)) for side in "xy")}))
+        blocks = tile_shape(elements, limits, shared)
     if target.compiles:
-        # The outermost axis, usually the batch, takes the rest: its length then makes no new variant.
         blocks[-1] *= max(elements // math.prod(blocks), 1)
     elif math.prod(blocks) < elements // 16:  # the interpreter pays for each program
         blocks[-1] = min(16 * blocks[-1], power_of_two(sizes[-1]))
