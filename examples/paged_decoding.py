@@ -6,6 +6,7 @@ watches Triton's compiler.
 
 import importlib.util
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 

@@ -13,8 +13,7 @@ import torch
 import triton
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from tilemove.launch._runtime import backends, installation
-from tilemove.launch._runtime import plans
+from tilemove.launch._runtime import backends, installation, plans
 from tilemove.perf.bench.device_checks import preferring
 from tilemove.perf.inspection import interpreting
 from tilemove.perf.inspection.trace import watching

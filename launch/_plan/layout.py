@@ -40,8 +40,9 @@ class Layout(NamedTuple):
     def read(cls, trace: Trace, name: str, local: Local) -> "Layout":
         """The same for an argument of a plan, which keeps its address as `<argument>_at`."""
         tensor, there, address = local.value, local.name, local.value.data_ptr()
-        dtype, shape = trace.read(f"{there}.dtype", tensor.dtype), trace.read(f"{there}.shape", tuple(tensor.shape))
-        strides, device = trace.read(f"{there}.stride()", tensor.stride()), trace.read(f"{there}.device", tensor.device)
+        facts = {"dtype": tensor.dtype, "device": tensor.device, "shape": (*tensor.shape,), "stride()": tensor.stride()}
+        dtype, device, shape, strides = (trace.read(f"{there}.{fact}", facts[fact], of_layout=True) for fact in facts)
+        # Dynamo's guard would miss these two under a dispatch mode.
         trace.read(f"{there}.is_neg()", tensor.is_neg())
         if dtype.is_complex:
             trace.read(f"{there}.is_conj()", tensor.is_conj())

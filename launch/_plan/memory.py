@@ -21,7 +21,7 @@ Geometry = tuple[Sequence[int], Sequence[int], int]  # a shape, strides and an e
 def _outline(geometry: Geometry, address: int) -> numpy.ndarray:
     """An array that has the geometry. Its memory is never read."""
     *axes, item = geometry
-    kept = [(int(size), int(stride) * item) for size, stride in zip(*axes, strict=True) if size != 1]  # type: ignore[call-overload]
+    kept = [(int(size), int(stride) * item) for size, stride in zip(*axes, strict=True) if size != 1]
     shape, strides = zip(*kept, strict=True) if kept else ((), ())
     interface = {"version": 3, "data": (address, True), "shape": shape, "strides": strides, "typestr": f"|V{item}"}
     return numpy.asarray(SimpleNamespace(__array_interface__=interface))

@@ -4,6 +4,7 @@ A launcher computes with a `Variable` as with an `int`. Arithmetic becomes a lin
 *guard*: a bound within which it would come out the same. Any other use, such as `int()` or `range()`, fixes the value.
 """
 
+import itertools
 import math
 import operator
 from collections.abc import Callable
@@ -36,13 +37,17 @@ class Recorder:
     def __init__(self) -> None:
         self.steps: list[Symbol | Guard | str] = []
         self._defined: dict[str, Variable] = {}
+        self._numbers = itertools.count()
+
+    def new_name(self) -> str:
+        return f"_{next(self._numbers)}"
 
     def guard(self, condition: str) -> None:
         self.steps.append(Guard(condition))
 
     def define(self, expression: str, value: int) -> "Variable":
         if expression not in self._defined:
-            self.steps.append(symbol := Symbol(self, f"_{len(self.steps)}", expression))
+            self.steps.append(symbol := Symbol(self, self.new_name(), expression))
             self._defined[expression] = Variable(symbol, 1, 0, value)
         return self._defined[expression]
 

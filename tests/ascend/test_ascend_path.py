@@ -13,7 +13,7 @@ from tests.operators import test_advance_step as decoding
 from tests.support import TargetMissed, missed
 from tilemove import launch
 from tilemove.launch._runtime import backends, first_call, winners
-from tilemove.launch._runtime.compiled import grid_of
+from tilemove.launch._runtime.compiled import count_programs
 from tilemove.perf import _cli
 from tilemove.perf.bench import device_checks
 from tilemove.perf.inspection import reporting
@@ -75,12 +75,12 @@ def test_case(case, label):
 def test_the_grid_is_the_core_count_at_any_size(monkeypatch):
     grids = []
 
-    def plan_only(backend, kernel, tensors, words, args, serial):
-        args = first_call.pointers(kernel, tensors, words) | args
-        for config in suitable(getattr(kernel, "configs", []), args):
-            grids.append(grid_of(backend, first_call.configured(kernel, config, args)[1]))
+    def plan_only(trace, backend, launch, tensors):
+        args = first_call.arguments(backend, launch, tensors)
+        for config in suitable(getattr(launch.kernel, "configs", []), args):
+            grids.append(count_programs(backend, launch.kernel.fn.bind(args | config.all_kwargs())["tiles"]))
 
-    monkeypatch.setattr(first_call, "run", plan_only)
+    monkeypatch.setattr(first_call, "record", plan_only)
     x = torch.zeros(1, dtype=torch.uint8).expand(1 << 17, 1 << 8, 1 << 8)
     with backends.forced(backends.for_device(None)):
         launch.roll(x, (1, 1), (1, 2))

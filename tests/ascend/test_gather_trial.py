@@ -8,6 +8,7 @@ import torch
 from triton.errors import TritonError
 
 from tests.ascend import emulator
+from tests.support import without_plans
 from tilemove import launch
 from tilemove.launch._runtime import backends, first_call, gather_trial, winners
 
@@ -26,7 +27,7 @@ def untried_device(monkeypatch, tmp_path):
 def mirror(rows):
     """The names of the kernels that run."""
     x = torch.randn(rows, 256)
-    with emulator.recording() as runs:
+    with without_plans(), emulator.recording() as runs:
         assert torch.equal(launch.strided_slice(x, -1, -257, 1, -1), x.flip(1))
     return [run.launched.name for run in runs]
 
@@ -54,15 +55,15 @@ def test_a_device_that_quiets_nans_keeps_the_plain_forms(monkeypatch):
 
 @pytest.mark.parametrize(("error", "asked_again"), [(FileNotFoundError("g++"), True), (TritonError("no"), False)])
 def test_a_trial_that_cannot_run_warns_and_stores_no_verdict(monkeypatch, error, asked_again):
-    run = first_call.run
+    build = first_call.build
 
     def fail(backend, kernel, *rest):
-        if getattr(kernel, "__name__", "") == TRIAL[0]:
+        if kernel.__name__ == TRIAL[0]:
             raise error
-        return run(backend, kernel, *rest)
+        return build(backend, kernel, *rest)
 
     with monkeypatch.context() as scope, pytest.warns(UserWarning, match="could not try the gather"):
-        scope.setattr(first_call, "run", fail)
+        scope.setattr(first_call, "build", fail)
         assert set(mirror(1024)) == {"strided_slice"}
     if not asked_again:
         assert set(mirror(1025)) == {"strided_slice"}

@@ -179,7 +179,7 @@ def test_refusals_of_slot_mapping_write_nothing(change, error, message):
 
 
 @pytest.mark.parametrize(("offsets", "size", "starts", "message"), [
-    ([0, 2], 2, [2**31 - 1], "segment 0 counts 2 places from 2147483647, which torch.int32 cannot hold"),
+    ([0, 2], 2, [2**31 - 1], "segment 0 counts 2 tokens from 2147483647, which torch.int32 cannot hold"),
     ([0, 3], 2, None, "runs from 0 to 3"), ([], 2, None, "offsets is empty"), ([0, 2], 2, [1, 2], "one entry for each"),
 ])
 def test_refusals_of_ragged_range(offsets, size, starts, message):

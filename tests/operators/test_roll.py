@@ -19,7 +19,7 @@ from tests.support import (
     each_word,
     half,
     last_realigning,
-    no_new_launches,
+    no_new_plans,
     on_both_paths,
     tensor,
     whole_numbers,
@@ -192,11 +192,11 @@ def test_a_short_last_axis(tiling, cell, dtype):
 
 @each_target(kernel)
 @pytest.mark.parametrize(("shape", "dims"), [((3, 300), 1), ((5, 40, 6), (0, 1)), ((7, 90), None)])
-def test_a_ring_buffer_shares_launches_between_shifts(tiling, shape, dims):
+def test_a_ring_buffer_shares_plans_between_shifts(tiling, shape, dims):
     def roll_by(*shifts):
         for shift in shifts:
             check(shape, (shift, 2 * shift + 1) if isinstance(dims, tuple) else shift, dims, torch.half)
 
     roll_by(1, 3, 299, 16, 32, 0, 8, 24, 37, 2, 270)
-    with no_new_launches():
+    with no_new_plans():
         roll_by(11, 41, 176, 88, 22)

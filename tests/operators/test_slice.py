@@ -16,7 +16,7 @@ from tests.support import (
     each_target,
     each_tiling,
     half,
-    no_new_launches,
+    no_new_plans,
     on_both_paths,
     tensor,
     whole_numbers,
@@ -194,12 +194,12 @@ def test_a_stepped_gradient_is_zero_between_its_entries(tiling, shape, step):
 
 
 @each_target(kernel)
-def test_a_sliding_window_shares_launches_between_starts(tiling):
+def test_a_sliding_window_shares_plans_between_starts(tiling):
     def slide_to(*starts):
         for start in starts:
             check("slice_v3", (4, 512), ((start % 2, start), (3, 304)), torch.half)
             check("strided_slice", (4, 512), ([start + 100], [start], [1], [-2]), torch.half)
 
     slide_to(0, 1, 3, 16, 32, 8, 24, 2, 6, 199)
-    with no_new_launches():
+    with no_new_plans():
         slide_to(5, 48, 40, 10)

@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+import statistics
 from pathlib import Path
 
 from tests.samples import LAUNCHERS, oracles
@@ -44,3 +45,17 @@ def test_no_shipped_module_imports_unittest():
 def test_each_launcher_has_an_oracle_and_benchmark_cases():
     launchers = {getattr(launch, name).__name__ for name in LAUNCHERS}
     assert launchers == set(vars(oracles)) == set(ops.KINDS) == {case.op for case in ops.FORWARD if case.demo}
+
+
+def kernels():
+    trees = [ast.parse(path.read_text()) for path in (ROOT / "triton_kernels").rglob("*.py")]
+    functions = [node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]
+    return [function for function in functions if "unspecialised" in map(ast.unparse, function.decorator_list)]
+
+
+def test_a_kernel_reads_all_its_arguments_and_has_one_constant():
+    for kernel in kernels():
+        read = {node.id for line in kernel.body for node in ast.walk(line) if isinstance(node, ast.Name)}
+        assert {arg.arg for arg in kernel.args.args} <= read, kernel.name
+        assert [arg.arg for arg in kernel.args.args if "constexpr" in ast.unparse(arg.annotation)] == ["TILE"]
+    assert statistics.median(len(kernel.args.args) for kernel in kernels()) <= 20

@@ -36,6 +36,14 @@ class Recorder(TorchDispatchMode):
         return op(*args, **kwargs or {})
 
 
+# Only compiled programs call these. Each scatters to column 1 of a matrix.
+TO_A_COLUMN = "scatter_rows view:0:float32:1 tensor tensor False"
+VIEW_WRITES = [
+    lambda root, *others: torch.ops.tilemove._write_views(TO_A_COLUMN, [root], *others),
+    lambda root, *others: torch.ops.tilemove._write_views_copy(TO_A_COLUMN, root, [], *others),
+]
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("name", sorted(name for name in torch._C._dispatch_get_all_op_names() if "tilemove::" in name))
 def test_opcheck(name):
@@ -47,9 +55,12 @@ def test_opcheck(name):
             recorder.differentiable = program.differentiable
             program.ours(*program.inputs(3))
             torch.func.functionalize(program.ours)(*program.inputs(3))
+        for write in VIEW_WRITES:
+            write(whole_numbers(4, 3), [tensor([2, 0]), whole_numbers(2)], [3, 1, 4, 4, 3])
     assert recorder.calls, f"no sample in tests/operators reaches {name}"
     for op, (first, *others), differentiable in recorder.calls[:2] + recorder.calls[2:][-1:]:
-        first = first.detach().requires_grad_(differentiable and first.is_floating_point())
+        if isinstance(first, torch.Tensor):
+            first = first.detach().requires_grad_(differentiable and first.is_floating_point())
         assert set(torch.library.opcheck(op, (first, *others)).values()) == {"SUCCESS"}
 
 

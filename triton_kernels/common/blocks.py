@@ -74,7 +74,8 @@ def register_elements(args: Arguments, word: int, vectorised: bool) -> int:
 
 def buffer_elements(args: Arguments, word: int, row: int, contiguous: bool) -> int:
     """Words in a tile of TILE_BYTES with rows of `row` words, once the buffer's padding is paid for."""
-    return args["TILE_BYTES"] // (max(word, BUFFER_BLOCK // power_of_two(row, BUFFER_BLOCK)) if contiguous else BUFFER_BLOCK)
+    padded_word = max(word, BUFFER_BLOCK // power_of_two(row, BUFFER_BLOCK)) if contiguous else BUFFER_BLOCK
+    return args["TILE_BYTES"] // padded_word
 
 
 def pack_axes(axes: Sequence[Sequence[int]]) -> int:

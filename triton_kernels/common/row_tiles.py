@@ -44,9 +44,10 @@ def key_value_tiling(args: Arguments) -> dict[str, Any]:
     key, value = args["row_shape"], args.get("value_row_shape")
     if value is None:
         return row_tiling(args)
-    # Enough rows that the narrower pair still has a vector for each thread.
+    # In a large call, enough rows that the narrower pair still has a vector for each thread.
     nbytes, least_rows = min(key.nbytes, value.nbytes), 4
-    while least_rows < 16 and 32 * args.get("num_warps", 0) * VECTOR_BYTES // nbytes > least_rows:
+    threads = 32 * args.get("num_warps", 0) if args["size_bucket"] else 0
+    while least_rows < 16 and threads * VECTOR_BYTES // nbytes > least_rows:
         least_rows *= 2
     key_height, *key_block = _block_shape(args, key, 2, least_rows)
     value_height, *value_block = _block_shape(args, value, 2, least_rows)
