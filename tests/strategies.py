@@ -4,7 +4,7 @@ import math
 
 from hypothesis import strategies as st
 
-from tests.support import DTYPES, HOME, TORCH_FORM, check_move, forced_tiling, paths
+from tests.support import DTYPES, HOME, REFERENCE, check_move, forced_tiling, paths
 from tilemove.launch._runtime import backends
 
 SIZES = st.integers(1, 6) | st.sampled_from([0, 2, 3, 8, 16, 33, 64, 200, 520])
@@ -13,7 +13,7 @@ ANY_INT64 = st.integers(-(2**63), 2**63 - 1)
 
 def tilings(module):
     """Any of a kernel's configs, unless the test is on the torch path."""
-    return st.sampled_from([TORCH_FORM] if backends.for_device(HOME) is backends.TORCH else paths(module))
+    return st.sampled_from([REFERENCE] if backends.for_device(HOME) is backends.TORCH else paths(module))
 
 
 @st.composite

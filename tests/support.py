@@ -29,14 +29,14 @@ DTYPES = [
 LAYOUTS = ["contiguous", "offset", "padded", "stepped", "transposed", "channels_last"]
 HOME = backends.default_device()
 ASCEND_TRITON = installation.has_ascend_backend()
-# Stands among a kernel's configs for the operator's torch form.
-TORCH_FORM = Config(backends.TORCH.target, 0)
-TORCH_FORM.label = "torch"
+# Stands among a kernel's configs for the operator's reference.
+REFERENCE = Config(backends.TORCH.target, 0)
+REFERENCE.label = "torch"
 # With no config forced, small calls get plans of their own. This Ascend has also not passed the trial of its gather.
 UNFORCED = [Config(GPU, 0), Config(ASCEND, 0)]
 UNFORCED[0].label, UNFORCED[1].label = "gpu-unforced", "ascend-unforced"
 
-# Runs a test on this host's kernels and on the torch forms.
+# Runs a test on this host's kernels and on the references.
 on_both_paths = pytest.mark.both_paths
 LONG = pytest.mark.long
 
@@ -101,7 +101,7 @@ def runnable(configs):
 
 
 def paths(module):
-    """Every way in which a kernel's calls can run, short of the torch form."""
+    """Every way in which a kernel's calls can run, short of the reference."""
     return runnable([*module.CONFIGS, *UNFORCED])
 
 
@@ -111,16 +111,16 @@ def on_tilings(configs):
 
 def each_tiling(module):
     """Under `triton`, the configs that are no target's default are long tests."""
-    defaults = [*{config.target: config for config in reversed(module.CONFIGS)}.values(), UNFORCED[1], TORCH_FORM]
+    defaults = [*{config.target: config for config in reversed(module.CONFIGS)}.values(), UNFORCED[1], REFERENCE]
     return on_tilings([
         config if ASCEND_TRITON or any(config is other for other in defaults) else pytest.param(config, marks=LONG)
-        for config in [*paths(module), TORCH_FORM]
+        for config in [*paths(module), REFERENCE]
     ])
 
 
 def each_target(module):
-    """Each target's default config, and the torch form. Compiling for an emulated GPU makes that test a long one."""
-    defaults = {config.target.name: config for config in [TORCH_FORM, *reversed(runnable(module.CONFIGS))]}
+    """Each target's default config, and the reference. Compiling for an emulated GPU makes that test a long one."""
+    defaults = {config.target.name: config for config in [REFERENCE, *reversed(runnable(module.CONFIGS))]}
     if ASCEND_TRITON:
         defaults[UNFORCED[1].label] = UNFORCED[1]
     marks = {GPU.name: LONG} if HOME.type == "cpu" else {}
@@ -150,7 +150,7 @@ def forced_tiling(config):
         label = None if any(config is other for other in UNFORCED) else config.label
         if config.target is ASCEND:
             backend = dataclasses.replace(backend, gathers=label is not None)
-        with backends.forced(backends.TORCH) if config is TORCH_FORM else preferring(label, backend):
+        with backends.forced(backends.TORCH) if config is REFERENCE else preferring(label, backend):
             yield
 
 

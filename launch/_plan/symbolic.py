@@ -65,6 +65,6 @@ def clamped_to_int64(values: Sequence[int]) -> list[int]:
 def modulo(shift: int, period: Any) -> int:
     """An equivalent shift, by Horner's rule: a traced period is held in 64 bits, and the shift need not be."""
     period, rest = period + (period == 0) if torch.jit.is_tracing() else torch.sym_max(period, 1), 0
-    for place in range(abs(shift).bit_length() // 16 * 16, -1, -16):
-        rest = (rest * 65536 + (abs(shift) >> place & 65535)) % period
+    for bit in range(abs(shift).bit_length() // 16 * 16, -1, -16):
+        rest = (rest * 65536 + (abs(shift) >> bit & 65535)) % period
     return rest if shift > 0 else -rest

@@ -49,7 +49,7 @@ def test_a_copy_and_its_counts(launches):
     assert torch.equal(y, x[4:])
     assert (counts.store_sectors, counts.shared_cycles, counts.depth, counts.total_depth) == (256, 0, 1, 2)
     assert (counts.load_sectors, counts.program_load_sectors) == (16 * 17, 2 * 129)  # each straddles a sector
-    assert counts.store_lines == (64 if y.data_ptr() % 128 == 0 else 16 * 5)
+    assert counts.store_lines == 64
 
 
 @triton.jit

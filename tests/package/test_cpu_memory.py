@@ -1,4 +1,4 @@
-"""The torch forms on short rows: an index for each row would be many times the result."""
+"""The references on short rows: an index for each row would be many times the result."""
 
 import pytest
 import torch

@@ -83,7 +83,7 @@ backends._detect = lambda device: DEVICE if device.type == "npu" else _detect(de
 
 
 def pytest_collection_modifyitems(config, items):
-    """Keep the tests that put tensors on the device: those of other targets and of the torch forms stay on the CPU."""
+    """Keep the tests that put tensors on the device: those of other targets and of the references stay on the CPU."""
 
     def is_on_the_device(item):
         params = getattr(getattr(item, "callspec", None), "params", {})

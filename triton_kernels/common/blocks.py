@@ -81,7 +81,7 @@ def buffer_elements(args: Arguments, word: int, row: int, contiguous: bool) -> i
 def pack_axes(axes: Sequence[Sequence[int]]) -> int:
     """Axes for which a kernel has no arguments, as its one constant MORE_AXES: Triton-Ascend takes no tuples."""
     fields = [int(field) + (1 << FIELD_BITS - 1) for axis in axes for field in axis]
-    return len(axes) + sum(field << COUNT_BITS + FIELD_BITS * place for place, field in enumerate(fields))
+    return len(axes) + sum(field << COUNT_BITS + FIELD_BITS * k for k, field in enumerate(fields))
 
 
 def outer_tiles(args: Arguments) -> int:

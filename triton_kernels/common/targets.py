@@ -13,7 +13,7 @@ class Target(dict[str, Any]):
 
     name: str
     largest_grid: int = (1 << 31) - 1
-    box_masks_only: bool = False  # a mask protects memory only as `lane < count` terms on a strided box
+    box_masks_only: bool = False  # a mask protects memory only as `index < count` terms on a strided box
     loops_over_tiles: bool = False  # one program for each core, not for each tile
     vectorises: bool = True  # aligned words move VECTOR_BYTES at a time; otherwise a copy counts only bytes
     pads_buffer: bool = False  # on chip, each row and each strided element takes whole blocks of 32 bytes

@@ -25,7 +25,8 @@ def span(tensor: torch.Tensor) -> tuple[int, int]:
 def memory_of(arguments: Iterable[Any]) -> Memory:
     """What a launch with these arguments may touch."""
     values = [value.base if isinstance(value, triton.TensorWrapper) else value for value in arguments]
-    return Memory(span(value) for value in values if isinstance(value, torch.Tensor) and value.numel())
+    tensors = [value for value in values if isinstance(value, torch.Tensor) and value.numel()]
+    return Memory(map(span, tensors), [tensor.untyped_storage().data_ptr() for tensor in tensors])
 
 
 def execute(

@@ -14,7 +14,7 @@ from tilemove.perf.inspection.gpu.parser import Instruction, Kernel, family
 
 Array = NDArray[Any]
 Handler = Callable[["Batch", Instruction], None]
-WARP, BANKS, LINE = 32, 32, 128
+WARP, BANKS = 32, 32
 MOST_STEPS = 5_000_000  # for one batch; more is taken for an endless loop
 POISON = 0xA5A5A5A5A5A5A5A5
 
@@ -200,7 +200,7 @@ class Batch:
                 self.observe(Access("store" if store else "load", addresses, warp, rows.shape[1]))
             if store:
                 self.counts.store_sectors += requests
-                self.counts.store_lines += len(distinct(warp << 48 | addresses // LINE))
+                self.counts.store_lines += len(distinct(warp << 48 | self.memory.lines(addresses)))
             else:
                 self.counts.load_sectors += requests
                 self.loaded.append(distinct(self.slot[mask] << 48 | addresses // SECTOR))
