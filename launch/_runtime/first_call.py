@@ -71,7 +71,7 @@ def arguments(backend: Backend, launch: Launch, tensors: Mapping[str, Local]) ->
 
 
 def _now(trace: Trace, args: dict[str, Any]) -> dict[str, Any]:
-    """With no Variables in them. Those in a row's shape only make the plan narrower."""
+    """With each Variable's present value."""
     return {name: trace.present(value) for name, value in args.items()}
 
 

@@ -86,7 +86,7 @@ class Case:
         return self.scaled((length - 0.5) / self.shape[0])  # it rounds up
 
     def free_axis(self) -> int | None:
-        """An axis of `shape` that stays from batch to batch, and whose length is not compiled in."""
+        """An axis of `shape` that stays from batch to batch."""
         return max(range(1, len(self.shape)), key=self.shape.__getitem__, default=None)
 
     def widened(self, more: int) -> "Case | None":
