@@ -10,7 +10,7 @@ from tilemove.triton_kernels.common.on_chip import below, gather, quotient
 from tilemove.triton_kernels.common.row_tiles import CONFIGS, row_tiling
 from tilemove.triton_kernels.common.rows import copy_rows, row_block, tile_rows
 from tilemove.triton_kernels.common.runs import copy_run, line_rows, own_lines, run_within
-from tilemove.triton_kernels.common.segments import find_segments, next_segment, offset_at, own_segments
+from tilemove.triton_kernels.common.segments import find_segments, next_segment, own_segments, segment_bounds
 from tilemove.triton_kernels.common.tiles import offset, own_tiles
 from tilemove.triton_kernels.common.tuning import autotune, heuristics, unspecialised
 
@@ -21,8 +21,7 @@ def _pad_runs(
     mask: tl.tensor, fill: tl.tensor, offsets_ptr: tl.tensor, offsets_stride: tl.tensor,
     rows: tl.tensor, length: tl.tensor, segment: tl.tensor, row: tl.tensor, stop: tl.tensor, TILE: tl.constexpr,
 ) -> None:
-    low = offset_at(offsets_ptr, offsets_stride, segment, length)
-    high = offset_at(offsets_ptr, offsets_stride, segment + 1, length)
+    low, high = segment_bounds(offsets_ptr, offsets_stride, segment, segment + 1, length)
     origin = high - rows if TILE.value.LEFT else low
     for _run in range(2):  # the values and the padding
         found, end = run_within(origin + row, low, high, row, stop)
@@ -52,9 +51,8 @@ def jagged_to_padded(
             )
     else:
         block, segment, row, present = tile_rows(blocks, groups, rows, TILE)
+        low, high = segment_bounds(offsets_ptr, offsets_stride, segment, segment + 1, length)
         x, y, mask, fill = row_block(x_ptr, y_ptr, block, width, outer_size, x_outer_stride, y_outer_stride, TILE)
-        low = offset_at(offsets_ptr, offsets_stride, segment, length)
-        high = offset_at(offsets_ptr, offsets_stride, segment + 1, length)
         source = (high - rows if TILE.value.LEFT else low) + row
         found, y_at = (source >= low) & (source < high), offset(segment, y_group_stride) + offset(row, y_stride)
         copy_rows(x, offset(source, x_stride), y, y_at, mask, fill, found, present, TILE)

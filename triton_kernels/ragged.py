@@ -70,14 +70,14 @@ def ragged_range(
                 store_vector(out_ptr, low & kept, high & kept, token, count, out_stride, HALVES, BLOCK)
                 token = end
     else:
-        first, stop = _tile_tokens(tl.program_id(0), BLOCK, tokens)
+        first, stop = _tile_tokens(tl.program_id(0), step, tokens)
         token = first + tl.arange(0, BLOCK)
         segment, origin, _high, inside = find_segments(offsets_ptr, offsets_stride, segments, tokens, token)
         value = token - origin
         if starts_ptr is not None:
             value += tl.load(starts_ptr + offset(segment, starts_stride), inside, 0).to(tl.int64)
-        value, count = tl.where(inside, value, 0), (stop - first).to(tl.int32)
-        store_vector(out_ptr, value.to(tl.int32), (value >> 32).to(tl.int32), first, count, out_stride, HALVES, BLOCK)
+        low, high, kept = value.to(tl.int32), (value >> 32).to(tl.int32), tl.where(inside, -1, 0)
+        store_vector(out_ptr, low & kept, high & kept, first, (stop - first).to(tl.int32), out_stride, HALVES, BLOCK)
 
 
 @triton.jit
@@ -176,7 +176,7 @@ def slot_mapping(
                 )
                 token = end
     else:
-        first, stop = _tile_tokens(tl.program_id(0), TILE.value.BLOCK, tokens)
+        first, stop = _tile_tokens(tl.program_id(0), step, tokens)
         token = first + tl.arange(0, TILE.value.BLOCK)
         row, _low, _high, inside = find_segments(offsets_ptr, offsets_stride, segments, tokens, token)
         if index_ptr is not None:

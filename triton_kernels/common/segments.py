@@ -11,8 +11,17 @@ from tilemove.triton_kernels.common.tiles import offset
 
 
 @triton.jit
-def offset_at(offsets_ptr: tl.tensor, stride: tl.tensor, entry: tl.tensor, length: tl.tensor) -> tl.tensor:
+def _offset_at(offsets_ptr: tl.tensor, stride: tl.tensor, entry: tl.tensor, length: tl.tensor) -> tl.tensor:
     return clamp(tl.load(offsets_ptr + offset(entry, stride)).to(tl.int64), length)
+
+
+@triton.jit
+def segment_bounds(
+    offsets_ptr: tl.tensor, stride: tl.tensor, first: tl.tensor, second: tl.tensor, length: tl.tensor
+) -> tuple:
+    """Two offsets. Both loads are in flight before either is used."""
+    low, high = tl.load(offsets_ptr + offset(first, stride)), tl.load(offsets_ptr + offset(second, stride))
+    return clamp(low.to(tl.int64), length), clamp(high.to(tl.int64), length)
 
 
 @triton.jit
@@ -23,7 +32,7 @@ def _first_past(
     before, past, left = row * 0 - 1, row * 0 + segments + 1, tl.cast(segments, tl.int64) + 2
     while left > 1:
         middle = tl.maximum((before + past) >> 1, 0)
-        passed = offset_at(offsets_ptr, stride, middle, length) > row
+        passed = _offset_at(offsets_ptr, stride, middle, length) > row
         before, past = tl.where(passed, before, middle), tl.where(passed, middle, past)
         left -= left >> 1
     return past
@@ -35,8 +44,7 @@ def find_segments(
 ) -> tuple:
     """For a vector of rows: each one's segment, that segment's bounds, and whether it has one."""
     entry = _first_past(offsets_ptr, stride, segments, length, row)
-    low = offset_at(offsets_ptr, stride, tl.maximum(entry - 1, 0), length)
-    high = offset_at(offsets_ptr, stride, tl.minimum(entry, segments), length)
+    low, high = segment_bounds(offsets_ptr, stride, tl.maximum(entry - 1, 0), tl.minimum(entry, segments), length)
     return entry - 1, low, high, (entry > 0) & (entry <= segments)
 
 
@@ -61,8 +69,8 @@ def next_segment(
     inside = (entry > 0) & (entry < last_entry - 1)
     low, high = row, stop
     if inside:
-        low = offset_at(offsets_ptr, stride, entry - 1, length)
+        low = _offset_at(offsets_ptr, stride, entry - 1, length)
     if not is_rest:
-        high = offset_at(offsets_ptr, stride, entry, length)
+        high = _offset_at(offsets_ptr, stride, entry, length)
     end = tl.maximum(tl.minimum(high, stop), row)
     return entry - 1, low, high, inside & (end > row), end
