@@ -38,7 +38,7 @@ UNFORCED[0].label, UNFORCED[1].label = "gpu-unforced", "ascend-unforced"
 
 # Runs a test on this host's kernels and on the references.
 on_both_paths = pytest.mark.both_paths
-LONG = pytest.mark.long
+LONG, EXTRA = pytest.mark.long, pytest.mark.extra
 
 
 class TargetMissed(AssertionError):

@@ -116,7 +116,8 @@ def _move(
     if MODE == "pack":
         tl.store(packed_ptr + in_packed, load(matrix_ptr + in_matrix, mask), mask)
     elif MODE == "pack_sum":
-        own, mirror = widen(load(matrix_ptr + in_matrix, mask), FLOAT), widen(load(matrix_ptr + in_mirror, mask), FLOAT)
+        own = widen(load(matrix_ptr + in_matrix, mask), FLOAT)
+        mirror = widen(load(matrix_ptr + in_mirror, mask), FLOAT)
         total = tl.where(position.to(tl.int32) == line.to(tl.int32), own, own + mirror)
         tl.store(packed_ptr + in_packed, narrow(total, FLOAT), mask)
     elif TILE.value.TARGET.box_masks_only:

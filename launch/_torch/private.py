@@ -60,6 +60,7 @@ any_requires_grad = _optional(
     "torch._C:_any_requires_grad", lambda *tensors: any(t is not None and t.requires_grad for t in tensors)
 )
 TensorGuards = _find("torch._C:_dynamo.guards.TensorGuards")
+assume = _optional("torch:_check", lambda condition: None)
 disable_dynamo = _optional("torch:_disable_dynamo", torch.compiler.disable)
 without_dispatch_modes = _optional("torch._C:_DisableTorchDispatch", contextlib.nullcontext)
 is_functional = _optional("torch:_is_functional_tensor", lambda tensor: True)

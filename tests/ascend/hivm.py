@@ -90,11 +90,11 @@ def changed_by_the_compilers(linalg):
     return [effect for pattern, effect in CHANGED.items() if re.search(pattern, linalg)]
 
 
-def check(run):
+def check(run, versions=VERSIONS):
     """What must hold for every kernel that any test launches."""
     changes = changed_by_the_compilers(run.launched.compiled.asm["ttadapter"])
     assert not changes, (run.launched.name, changes)
-    for version in VERSIONS:
+    for version in versions:
         hivm, where = of(run, version), (run.launched.name, version)
         assert not divides_in_floating_point(hivm), where
         assert len(fills(hivm)) <= (run.launched.source.fn in SUMMING), where

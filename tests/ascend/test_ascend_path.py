@@ -86,7 +86,7 @@ def test_the_grid_is_the_core_count_at_any_size(monkeypatch):
         launch.roll(x, (1, 1), (1, 2))
         launch.trttp(x)
         launch.feeds_repeat(x, torch.ones(1, dtype=torch.int64).expand(1 << 17), 1 << 17, check=False)
-    assert len(grids) >= 6 and set(grids) == {(40,)}
+    assert len(grids) >= 6 and set(grids) == {40}
 
 
 @pytest.mark.parametrize("drafts", [0, 2])

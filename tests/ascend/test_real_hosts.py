@@ -96,9 +96,9 @@ def test_only_a_compiler_that_crashed_is_run_again(monkeypatch, tmp_path, status
 
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(subprocess, "run", unreliable)
-    x = torch.randn(2, 900 + failures + status)  # a row of its own, so that no other test has compiled it
+    x, fill = torch.arange(3), 900 + failures + status  # a fill of its own, so that no other test has compiled it
     with pytest.raises(Exception, match="ConvertTritonIRToLinalgIR") if failures > 2 else contextlib.nullcontext():
-        assert torch.equal(launch.gather_rows(x, torch.tensor([1, 0])), x.flip(0))
+        assert launch.roll(x, 1, fill=fill).tolist() == [fill, 0, 1]
     assert len(started) == attempts
 
 

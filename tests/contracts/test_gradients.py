@@ -4,12 +4,15 @@ import pytest
 import torch
 
 from tests.samples import each_call
-from tests.support import check_gradient, each_target
+from tests.support import ASCEND_TRITON, EXTRA, check_gradient, each_target
 from tilemove.triton_kernels.common import strided_copy
 
 
 @each_target(strided_copy)
 @each_call
-@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32, torch.complex64], ids=str)
+@pytest.mark.parametrize("dtype", [
+    *(pytest.param(dtype, marks=[EXTRA] * ASCEND_TRITON) for dtype in (torch.float16, torch.float32)),
+    torch.bfloat16, torch.complex64,
+], ids=str)
 def test_every_operator(tiling, ours, oracle, dtype):
     check_gradient(ours, oracle, (6, 6), dtype)

@@ -8,7 +8,18 @@ import pytest
 import torch
 
 from tests.samples import CALLS, CALLS_WITH_OUT, LAUNCHERS, PROGRAMS, each_call, each_call_with_out
-from tests.support import Fenced, Passing, assert_same_bits, device, each_target, on_both_paths, tensor, without_plans
+from tests.support import (
+    EXTRA,
+    HOME,
+    Fenced,
+    Passing,
+    assert_same_bits,
+    device,
+    each_target,
+    on_both_paths,
+    tensor,
+    without_plans,
+)
 from tilemove import launch
 from tilemove.triton_kernels.common import strided_copy
 
@@ -23,10 +34,9 @@ VIEWS = {
 }
 
 
-@each_target(strided_copy)
 @each_call
 @pytest.mark.parametrize(("dtype", "view"), VIEWS.values(), ids=VIEWS)
-def test_views_read_and_write_their_logical_values(tiling, ours, oracle, dtype, view):
+def test_views_read_and_write_their_logical_values(ours, oracle, dtype, view):
     values = (100 * torch.randn(6, 6, dtype=torch.complex64 if dtype.is_complex else None)).to(dtype)
     logical = view(values).resolve_conj().resolve_neg()
     want = oracle(logical.to(torch.complex64)).to(dtype) if dtype is torch.complex32 else oracle(logical)
@@ -36,6 +46,15 @@ def test_views_read_and_write_their_logical_values(tiling, ours, oracle, dtype, 
         out = view(torch.ones(want.shape, dtype=dtype).to(device()))
         exact = torch.complex128 if dtype.is_complex else dtype  # torch's own negation may lose the sign of a zero
         assert torch.equal(ours(x, out=out).cpu().to(exact), want.to(exact))
+
+
+@each_call
+@pytest.mark.parametrize("view", [torch.conj, torch._neg_view], ids=["conjugate", "negative"])
+def test_a_gradient_that_arrives_as_a_view(ours, oracle, view):
+    x = torch.zeros(6, 6, dtype=torch.complex64, requires_grad=True)
+    grad = torch.randint(-9, 10, oracle(x).shape) * (1 + 2j)
+    (got,) = torch.autograd.grad(ours(x.to(device())), x, view(grad.to(device())))
+    assert torch.equal(got, torch.autograd.grad(oracle(x), x, view(grad).resolve_conj().resolve_neg())[0])
 
 
 @each_call_with_out
@@ -122,7 +141,7 @@ def test_tensors_on_two_devices():
 
 @each_target(strided_copy)
 @each_call
-@pytest.mark.parametrize("stride", [2**29 + 16, 2**31 + 16])
+@pytest.mark.parametrize("stride", [pytest.param(2**29 + 16, marks=[EXTRA] * (HOME.type == "cpu")), 2**31 + 16])
 def test_offsets_past_32_bits(tiling, ours, oracle, stride):
     values = torch.randint(256, (6, 6), dtype=torch.uint8)
     want = oracle(values)

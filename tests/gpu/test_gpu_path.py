@@ -58,17 +58,12 @@ def test_a_relaunch_takes_new_tensors(launches, ours, oracle):
 
 
 @each_call
-@pytest.mark.parametrize("view", [
-    lambda: torch.zeros(6, 6, dtype=torch.complex128).conj().mT,
-    lambda: torch._neg_view(torch.zeros(6, 6, dtype=torch.bfloat16)),
-    lambda: torch.empty_strided((6, 6), (2**29 + 1, 1), dtype=torch.half),
-], ids=["conjugate", "negative", "wide"])
 @pytest.mark.long
-def test_the_gradients_of_rare_paths(launches, ours, oracle, view):
-    x = view().requires_grad_()
+def test_the_gradients_of_offsets_past_32_bits(launches, ours, oracle):
+    x = torch.empty_strided((6, 6), (2**29 + 1, 1), dtype=torch.half).requires_grad_()
     result = ours(x)
     (gradient,) = torch.autograd.grad(result, x, torch.ones_like(result))
-    reference = x.detach().resolve_conj().resolve_neg().contiguous().requires_grad_()
+    reference = x.detach().contiguous().requires_grad_()
     assert torch.equal(gradient, torch.autograd.grad(oracle(reference), reference, torch.ones_like(result))[0])
 
 

@@ -1,3 +1,4 @@
+import re
 import threading
 
 import pytest
@@ -232,7 +233,8 @@ def test_inductor_writes_whole_tensors_in_place():
     tensors = {name: value.to(device()) for name, value in decoding.values(3).items()}
     with torch._functorch.config.patch(enable_autograd_cache=False):
         _, (code,) = run_and_get_code(torch.compile(step, fullgraph=True), tensors)
-    assert "tilemove.advance_step.default(arg" in code and "_copy" not in code
+    calls = re.findall(r"^ +(?:\w+ = )?([\w.]+)\(", code.partition("def call(")[2].partition("return")[0], re.MULTILINE)
+    assert [name for name in calls if re.search("ops|empty|fused", name)] == ["torch.ops.tilemove.advance_step.default"]
 
 
 UNBACKED = {

@@ -95,13 +95,17 @@ TRACERS = {
     "functionalize": lambda function, inputs: torch.func.functionalize(function),
     "autocast": under_autocast,
 }
+TRACER_MARKS = {
+    name: [pytest.mark.long, *[pytest.mark.extra] * ("strict" in name)]
+    for name in TRACERS if "export" in name or name == "compile"
+}
 
 
 @pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore:`torch.jit.*deprecated")
 @pytest.mark.parametrize("path", ["torch"], indirect=True)
 @each_program
 @pytest.mark.parametrize("tracer", [
-    pytest.param(tracer, id=name, marks=[pytest.mark.long] * ("export" in name or name == "compile"))
+    pytest.param(tracer, id=name, marks=TRACER_MARKS.get(name, ()))
     for name, tracer in TRACERS.items()
 ])
 def test_a_traced_program_serves_other_sizes_and_values(tracer, program):
@@ -112,7 +116,10 @@ def test_a_traced_program_serves_other_sizes_and_values(tracer, program):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("options", [{}, {"dynamic": True, "fullgraph": True}], ids=["default", "dynamic"])
+@pytest.mark.parametrize("options", [
+    pytest.param({}, id="default", marks=pytest.mark.extra),
+    pytest.param({"dynamic": True, "fullgraph": True}, id="dynamic"),
+])
 def test_inductor(options):
     for program in [EVERYTHING] if options else PROGRAMS.values():
         torch.compiler.reset()

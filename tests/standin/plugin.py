@@ -77,7 +77,7 @@ def _interpret(kernel, grid, args):
     support.interpreter().interpret(kernel, grid, args | pointers)
 
 
-DEVICE = dataclasses.replace(support.interpreter(), name="a stand-in npu", api=api, admit=_admit, interpret=_interpret)
+DEVICE = dataclasses.replace(support.interpreter(), name="a stand-in npu", api=api, check_format=_admit, interpret=_interpret)
 _detect = backends._detect
 backends._detect = lambda device: DEVICE if device.type == "npu" else _detect(device)
 

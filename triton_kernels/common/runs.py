@@ -64,5 +64,5 @@ def copy_run(
     if TILE.value.FILL is not None:
         for done in range(copied, count, ROWS):
             row, mask = indices(tl.cast(done, tl.int64), ROWS, DIM), first_of(count - done, ROWS, DIM) & columns
-            at = y_at + offset(row, y_stride)
-            tl.store(y + at, fill, mask)
+            pointers = y + (y_at + offset(row, y_stride))
+            tl.store(pointers, tl.broadcast(fill, pointers)[0], mask)
