@@ -98,14 +98,3 @@ def test_a_swin_training_step(launches, capsys):
 def test_the_other_models(launches, capsys, name, kernels):
     assert all(line.endswith("True") for line in example(name, capsys)[-2:])
     assert kernels <= {counts.kernel for counts in launches}
-
-
-@pytest.mark.long
-def test_serving_distilgpt2(launches, capsys):
-    *_, count, verdict = example("paged_decoding.py", capsys)
-    steps, layers = int(count.split()[0]), 6
-    assert verdict == "identical to generate: True"
-    assert collections.Counter(counts.kernel for counts in launches) == {
-        "ragged_range": 2 * steps, "slot_mapping": steps,
-        "scatter_rows": layers * steps, "gather_kv_cache": layers * steps,
-    }

@@ -57,7 +57,7 @@ from tests import support  # noqa: E402
 from tilemove.launch._runtime import backends  # noqa: E402
 
 
-def _admit(tensor):
+def _check_device(tensor):
     assert tensor.device.type == "npu", f"a tensor on {tensor.device} reached the device's kernels"
 
 
@@ -77,7 +77,9 @@ def _interpret(kernel, grid, args):
     support.interpreter().interpret(kernel, grid, args | pointers)
 
 
-DEVICE = dataclasses.replace(support.interpreter(), name="a stand-in npu", api=api, check_format=_admit, interpret=_interpret)
+DEVICE = dataclasses.replace(
+    support.interpreter(), name="a stand-in npu", api=api, check_format=_check_device, interpret=_interpret
+)
 _detect = backends._detect
 backends._detect = lambda device: DEVICE if device.type == "npu" else _detect(device)
 
