@@ -9,9 +9,17 @@ from typing import Any
 import triton
 import triton.language as tl
 
-from tilemove.triton_kernels.common.blocks import BUFFER_BLOCK, cdiv, chunks_per_sample, power_of_two
-from tilemove.triton_kernels.common.counts import block_start, count_at, find_block
-from tilemove.triton_kernels.common.short_segments import SHORT_SEGMENT, SPAN, sum_by_gathering, sum_by_loading
+from tilemove.triton_kernels.common.blocks import BUFFER_BLOCK, cdiv, chunks_per_sample, power_of_four, power_of_two
+from tilemove.triton_kernels.common.counts import (
+    block_start,
+    clamped,
+    count_at,
+    find_block,
+    load_narrow_counts,
+    sums_before,
+)
+from tilemove.triton_kernels.common.on_chip import below, clamp
+from tilemove.triton_kernels.common.short_segments import SPAN, sum_by_gathering, sum_by_loading
 from tilemove.triton_kernels.common.sums import narrow, widen
 from tilemove.triton_kernels.common.targets import Target
 from tilemove.triton_kernels.common.tiles import (
@@ -24,10 +32,24 @@ from tilemove.triton_kernels.common.tiles import (
     take_sample,
 )
 from tilemove.triton_kernels.common.tuning import heuristics, unspecialised
-from tilemove.triton_kernels.common.words import load
+from tilemove.triton_kernels.common.words import load, store_zeros
 
 # The programs that a large GPU keeps running at once.
 RESIDENT_PROGRAMS = 1024
+# Steps that short segments take on a GPU before they are given more rows a step; and how far one may exceed its peers.
+SHORT_SEGMENT = 24
+# A program that walks every segment reads a block's counts one by one.
+WALKED_COUNTS = 16
+# Walking a segment costs Ascend as much as gathering this many words, and two more for each row. Setting out to
+# gather costs as much as so many walks.
+GATHERED_SEGMENT, WALKS_TO_GATHER = 512, 24
+# A block with more rows than this is walked, since int32 could not count them.
+BLOCK_ROWS = (1 << 30) - 1
+
+
+def suits_gathering(cores: int, width: int, n: int, rows: int, batch: int) -> bool:
+    enough = n >= WALKS_TO_GATHER and n * batch >= WALKS_TO_GATHER * cores
+    return enough and (rows // n + 4) * max(4 * (width - 2), 1) <= 4 * GATHERED_SEGMENT
 
 
 def tiling(
@@ -36,25 +58,30 @@ def tiling(
 ) -> dict[str, Any]:
     """Block sizes and chunks, for a `batch` of `n` segments and `rows` rows, each of `outer` runs of `width` words."""
     side, work, mean = power_of_two(max(width, 2)), n + rows, rows // n + 1
+    counts, steps, lanes, short = WALKED_COUNTS, 0, 0, 2 * mean + SHORT_SEGMENT
     if target.pads_buffer:
-        columns = min(side, 1024 if contiguous else 128)
+        columns = min(side, 4096 if contiguous else 128)
         row_bytes = max(4 * columns, BUFFER_BLOCK) if contiguous else BUFFER_BLOCK * columns
-        depth = (4096 if gathers else 16384) // row_bytes
-        counts = min(max(power_of_two(SPAN.value * 7 // 8 // (mean * width) + 1) // 2, 16), 512, 2048 // side)
-        counts, chunks = counts if gathers else 16, min(cdiv(work, 16), chunks_per_sample(cores, batch))
+        depth = (16384 if gathers or not contiguous or mean * row_bytes < 16384 else 32768) // row_bytes
+        if gathers:  # enough lanes for their rows to nearly fill a span
+            lanes = max(power_of_two(SPAN.value * n // (rows + n // 2 + 1) + 1, 2048) // 2, side, 8)
+            counts, steps = 512, (2048 if mean > 1 else 1024) // lanes
+        chunks = min(cdiv(work, 16), chunks_per_sample(cores, batch))
     else:
         elements = 1 << 15 if not target.compiles else 2048 if vectorised else 1024
         columns = min(side, elements // (8 if vectorised else 16))
-        counts, depth = min(elements // columns, 256), min(elements // columns, 64)
-        if mean > SHORT_SEGMENT.value:
-            counts, units = min(counts, 16), 64  # a program reads a block's counts one by one
+        together, depth, units = min(elements // columns, 256), min(elements // columns, 64), 64
+        steps = power_of_four(cdiv(mean, SHORT_SEGMENT), together)
+        if 4 * steps <= together:
+            counts = together // steps
+            units = max(counts * mean, 64)  # a block's short segments are never split between chunks
         else:
-            units = max(counts * mean, 64)  # a block of short segments is never split between chunks
+            counts, steps, short = min(together, counts), 1, SHORT_SEGMENT
         units = units if target.compiles else 1024
         chunks = min(cdiv(work, units), cdiv(RESIDENT_PROGRAMS, cdiv(width, columns) * outer * batch))
     return {
-        "COUNTS": counts, "COLUMNS": columns, "ROWS": depth,
-        "chunks": chunks, "tiles": chunks * cdiv(width, columns) * outer * batch,
+        "COUNTS": counts, "COLUMNS": columns, "ROWS": depth, "STEPS": steps, "LANES": lanes, "short": short,
+        "most_rows": BLOCK_ROWS, "chunks": chunks, "tiles": chunks * cdiv(width, columns) * outer * batch,
     }
 
 
@@ -91,6 +118,12 @@ def _sum_rows(
     return tl.sum(total, 0) if KEPT > 1 else tl.reshape(total, (TILE.value.COLUMNS,))
 
 
+@triton.jit
+def _rows_before(ends_ptr: tl.tensor, block: tl.tensor, rows: tl.tensor) -> tl.tensor:
+    """For any block but the first. With no `ends` there is only one, and it is taken to have all the rows."""
+    return tl.cast(rows, tl.int64) if ends_ptr is None else block_start(ends_ptr, tl.cast(block, tl.int64), rows)
+
+
 @heuristics()
 @unspecialised
 def segment_sum(
@@ -100,7 +133,7 @@ def segment_sum(
     size0: tl.tensor, grad_stride0: tl.tensor, out_stride0: tl.tensor, per_row: tl.tensor,
     outer_size: tl.tensor, grad_outer_stride: tl.tensor, out_outer_stride: tl.tensor,
     batch: tl.tensor, counts_batch_stride: tl.tensor, grad_batch_stride: tl.tensor,
-    chunks: tl.tensor, tiles: tl.tensor, TILE: tl.constexpr,
+    short: tl.tensor, most_rows: tl.tensor, chunks: tl.tensor, tiles: tl.tensor, TILE: tl.constexpr,
 ) -> None:
     """out[i] = the sum of the next `counts[i]` rows of `grad`, unless they cross from one chunk to another.
 
@@ -108,26 +141,30 @@ def segment_sum(
     segment, and row `chunks + chunk` an open one. A chunk's two `notes` are the segment that it closes, or -1, and the
     chunk that opened it. `per_row`, the reciprocal of `size0`, is given where contiguous rows may be gathered on chip;
     that reads the counts again, as int32 `halves`. Given an `order`, row k of the segments is row `order[k]` of `grad`.
-    All that holds for each sample of a `batch`, unless that is None.
+    All that holds for each sample of a `batch`, unless that is None. A single block of counts needs no `ends`.
+
+    Unless STEPS is 0, a block's segments of up to `short` rows are summed at once, and only the others are walked.
+    That takes a block of at most `most_rows` rows.
     """
     COUNTS: tl.constexpr = TILE.value.COUNTS
     COLUMNS: tl.constexpr = TILE.value.COLUMNS
     ALIGN: tl.constexpr = TILE.value.ALIGN
     blocks = (tl.cast(n, tl.int64) + (COUNTS - 1)) // COUNTS
-    length = (block_start(ends_ptr, blocks, rows) + n + chunks - 1) // chunks
+    length = (_rows_before(ends_ptr, blocks, rows) + n + chunks - 1) // chunks
     first_tile, last_tile = own_tiles(tiles, TILE.value.TARGET.loops_over_tiles)
     for tile in range(first_tile, last_tile):
         rest, first_column, _, columns = take_axis(tl.cast(tile, tl.int64), size0, COLUMNS, 0, False, ALIGN, False)
         rest, grad_at, out_at = outer_offsets(rest, outer_size, grad_outer_stride, out_outer_stride, TILE, ALIGN, ALIGN)
         sample, chunk = take_sample(rest, chunks, batch)
-        grad, counts, halves, ends = grad_ptr, counts_ptr, halves_ptr, ends_ptr + sample * blocks
+        grad, counts, halves = grad_ptr, counts_ptr, halves_ptr
+        ends = None if ends_ptr is None else ends_ptr + sample * blocks
         partial = partial_ptr + offset(2 * sample * chunks, out_row_stride, ALIGN)
         notes, out = notes_ptr + 2 * sample * chunks, out_ptr + offset(sample * n, out_row_stride, ALIGN)
         if batch is not None:
             grad += offset(sample, grad_batch_stride, ALIGN)
             counts += sample * counts_batch_stride
             halves += sample * counts_batch_stride * TILE.value.HALVES
-            length = (block_start(ends, blocks, rows) + n + chunks - 1) // chunks
+            length = (_rows_before(ends, blocks, rows) + n + chunks - 1) // chunks
         takes_notes, column = out_at + first_column == 0, indices(first_column, COLUMNS, 0)
         grad_at, out_at = grad_at + offset(column, grad_stride0, ALIGN), out_at + offset(column, out_stride0, ALIGN)
 
@@ -139,22 +176,53 @@ def segment_sum(
             first = tl.cast(block, tl.int64) * COUNTS
             segments, start = tl.minimum(n - first, COUNTS), block_start(ends, tl.cast(block, tl.int64), rows)
 
-            # A block of short segments is summed all at once, by the chunk that holds its first unit.
-            is_mine, sums = (start + first >= low) & (start + first < high), out + offset(first, out_row_stride, ALIGN)
-            if TILE.value.TARGET.box_masks_only:
-                done = False if per_row is None else sum_by_gathering(
-                    grad, halves, sums, first, segments, start, rows, is_mine, size0, per_row, TILE
-                )
-            else:
-                done = sum_by_loading(
-                    grad, order_ptr, counts, sums, first, segments, start, rows, is_mine,
-                    counts_stride, grad_row_stride, out_row_stride, grad_at, out_at, columns, TILE,
-                )
+            walks, segment = segments.to(tl.int32), first - 1
+            if TILE.value.STEPS > 0:
+                index, base = tl.arange(0, COUNTS), start
+                limit, at_once = tl.minimum(rows - start, most_rows).to(tl.int32), rows - start <= most_rows
+                if rows - start > most_rows:
+                    at_once = _rows_before(ends, block + 1, rows) - start <= most_rows
+                if per_row is None:
+                    sizes = clamped(tl.load(counts + offset(first + index, counts_stride), index < walks, 0), limit)
+                    firsts, sizes = tl.minimum(tl.cumsum(sizes, 0) - sizes, limit).to(tl.int32), sizes.to(tl.int32)
+                else:
+                    sizes = load_narrow_counts(halves, first, segments, limit, TILE.value.HALVES, COUNTS)
+                    firsts = sums_before(sizes, limit, TILE)
+                sizes = tl.minimum(sizes, limit - firsts)
+                # The chunk's units, counted like the rows from the block's first.
+                own_low = clamp(low - start - first, limit + COUNTS).to(tl.int32)
+                own_high = clamp(high - start - first, limit + COUNTS).to(tl.int32)
+                is_long, unit = below(tl.minimum(short, limit).to(tl.int32), sizes), firsts + index
+                walked = is_long & below(unit, own_high) & below(own_low - 1, unit + sizes)
+                if at_once:
+                    sizes, sums = sizes & (is_long ^ -1), out + offset(first, out_row_stride, ALIGN)
+                    if per_row is not None:
+                        # Each segment goes with its first unit. A long one's sum is written again, later.
+                        sum_by_gathering(
+                            grad + start * size0, sums, firsts, firsts + sizes, -tl.sum(below(unit, own_low), 0),
+                            tl.minimum(-tl.sum(below(unit, own_high), 0), walks), size0, per_row, TILE,
+                        )
+                    elif (own_low == 0) & (own_high > 0):  # all go with the block's first unit
+                        sum_by_loading(
+                            grad, order_ptr, sums, start, firsts, sizes, (index < walks) & (is_long == 0),
+                            grad_row_stride, out_row_stride, grad_at, out_at, columns, TILE,
+                        )
+                    walks = -tl.sum(walked, 0)
 
-            for index in range(first, first + tl.where(done, 0, segments)):
-                segment = tl.cast(index, tl.int64)
+            for _walk in range(walks):
+                segment += 1
+                if TILE.value.STEPS > 0:
+                    if at_once:  # skip to the next long one
+                        passed = below(index, (segment - first).to(tl.int32)) | walked ^ -1
+                        segment = first + tl.min(index | passed & COUNTS, 0)
+                        start = base + tl.min(firsts | passed & 0x7FFFFFFF, 0)
                 end = tl.minimum(start + count_at(counts, counts_stride, segment, rows), rows)
-                if (end + segment >= low) & (start + segment < high):
+                is_mine = (end + segment >= low) & (start + segment < high)
+                if TILE.value.TARGET.box_masks_only:  # rounding a sum of nothing would take longer than storing it
+                    if is_mine & (end == start):
+                        store_zeros(out + (out_at + offset(segment, out_row_stride, ALIGN)), columns)
+                    is_mine &= end > start
+                if is_mine:
                     total = _sum_rows(
                         grad, order_ptr, grad_at, columns, grad_row_stride, tl.maximum(start, low - segment),
                         tl.minimum(end, high - segment), TILE.value.FLOAT, TILE,

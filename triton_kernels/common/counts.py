@@ -3,13 +3,15 @@
 import triton
 import triton.language as tl
 
-from tilemove.triton_kernels.common.halves import load_vector
+from tilemove.triton_kernels.common.halves import joined, load_vector
 from tilemove.triton_kernels.common.on_chip import below, clamp, gather
 from tilemove.triton_kernels.common.targets import ASCEND, GPU, INTERPRETER
 from tilemove.triton_kernels.common.tiles import offset, own_tiles, take_sample, tile_axis, tiles_along
 from tilemove.triton_kernels.common.tuning import heuristics, unspecialised
 
-TILE_COUNTS = {ASCEND: 1024, GPU: 1024, INTERPRETER: 16384}
+TILE_COUNTS = {ASCEND: 4096, GPU: 1024, INTERPRETER: 16384}
+# A tile of counts of this many bits sums within int32.
+SMALL_COUNT_BITS = tl.constexpr(19)
 
 
 @triton.jit
@@ -44,14 +46,19 @@ def load_narrow_counts(
 
 
 @triton.jit
-def running_sums(counts: tl.tensor, limit: tl.tensor, TILE: tl.constexpr) -> tl.tensor:
-    """`tl.cumsum`, saturating at a `limit` under 2**30. Ascend's own goes element by element."""
+def sums_before(counts: tl.tensor, limit: tl.tensor, TILE: tl.constexpr) -> tl.tensor:
+    """The sum of the counts before each, saturating at a `limit` under 2**30. Ascend's `tl.cumsum` goes one by one."""
     index = tl.arange(0, TILE.value.COUNTS)
+    sums = gather(counts, tl.maximum(index - 1, 0), TILE) & below(0, index)
     for level in tl.static_range(10):
-        if 1 << level < TILE.value.COUNTS:
-            earlier = gather(counts, tl.maximum(index - (1 << level), 0), TILE) & below((1 << level) - 1, index)
-            counts = tl.minimum(counts + earlier, tl.cast(limit, tl.int32))
-    return counts
+        if 1 << level < TILE.value.COUNTS:  # the first sum is 0, so a lane with none that far back adds it
+            sums = tl.minimum(sums + gather(sums, tl.maximum(index - (1 << level), 0), TILE), tl.cast(limit, tl.int32))
+    return sums
+
+
+@triton.jit
+def running_sums(counts: tl.tensor, limit: tl.tensor, TILE: tl.constexpr) -> tl.tensor:
+    return tl.minimum(sums_before(counts, limit, TILE) + counts, tl.cast(limit, tl.int32))
 
 
 @triton.jit
@@ -127,6 +134,29 @@ def search_consecutive(ends: tl.tensor, first: tl.tensor, last: tl.tensor, TILE:
     return found
 
 
+@triton.jit
+def _sums_of_blocks(
+    counts: tl.tensor, before: tl.tensor, limit: tl.tensor, SATURATES: tl.constexpr, TILE: tl.constexpr
+) -> tuple:
+    """A tile's int64 sums, and what the next tile's running sums start from."""
+    COUNTS: tl.constexpr = TILE.value.COUNTS
+    if COUNTS > 1:
+        counts = tl.sum(tl.reshape(counts, (TILE.value.BLOCK // COUNTS, COUNTS)), 1)
+    if TILE.value.RUNNING:
+        counts = tl.cumsum(counts, 0)
+        sums, before = before + counts.to(tl.int64), tl.minimum(before + tl.max(counts, 0), limit)
+    else:
+        sums = counts.to(tl.int64)
+    if SATURATES:
+        sums = tl.minimum(sums, limit)
+    return sums, before
+
+
+@triton.jit
+def _saturated(counts: tl.tensor, limit: tl.tensor, negative: tl.tensor) -> tl.tensor:
+    return tl.maximum(tl.minimum(counts, limit), (counts >> 63) & negative)
+
+
 @heuristics()
 @unspecialised
 def block_sums(
@@ -137,11 +167,12 @@ def block_sums(
 
     A sample has `sample_tiles` tiles of BLOCK counts; without a batch, `batch_stride` is None. With RUNNING, each sum
     includes those before it in its sample. A program then takes whole samples, and `tiles` counts those.
+    Unless HALVES is 0, contiguous counts arrive as that many int32 words, and a tile of small ones is summed in int32.
     """
+    HALVES: tl.constexpr = TILE.value.HALVES
     BLOCK: tl.constexpr = TILE.value.BLOCK
     COUNTS: tl.constexpr = TILE.value.COUNTS
-    SUMS: tl.constexpr = BLOCK // COUNTS
-    index, block = tl.arange(0, BLOCK), tl.arange(0, SUMS)
+    index, block = tl.arange(0, BLOCK), tl.arange(0, BLOCK // COUNTS)
     before = tl.zeros((), tl.int64)
     first_tile, last_tile = own_tiles(tiles, TILE.value.TARGET.loops_over_tiles)
     if TILE.value.RUNNING:
@@ -149,15 +180,21 @@ def block_sums(
     for tile in range(first_tile, last_tile):
         sample, number = take_sample(tl.cast(tile, tl.int64), sample_tiles, batch_stride)
         start, length, mask = tile_axis(number, n, BLOCK, 0)
-        counts_at, sums_at = offset(start + index, stride), start // COUNTS
+        sample_at, sums_at = 0, start // COUNTS
         if batch_stride is not None:
-            counts_at, sums_at = counts_at + sample * batch_stride, sums_at + sample * tiles_along(n, COUNTS)
+            sample_at, sums_at = sample * batch_stride, sums_at + sample * tiles_along(n, COUNTS)
             before = tl.where(number > 0, before, 0)
-        counts = tl.load(counts_ptr + counts_at, mask, 0).to(tl.int64)
-        sums = tl.maximum(tl.minimum(counts, limit), (counts >> 63) & negative)
-        if COUNTS > 1:
-            sums = tl.minimum(tl.sum(tl.reshape(sums, (SUMS, COUNTS)), 1), limit)
-        if TILE.value.RUNNING:
-            sums = tl.minimum(before + tl.cumsum(sums, 0), limit)
-            before = tl.max(sums, 0)
+        if HALVES == 0:
+            counts = tl.load(counts_ptr + (offset(start + index, stride) + sample_at), mask, 0).to(tl.int64)
+            sums, before = _sums_of_blocks(_saturated(counts, limit, negative), before, limit, True, TILE)
+        else:
+            low, high = load_vector(counts_ptr, sample_at + start, length, None, HALVES, BLOCK)
+            present = below(index, length)
+            low, high = low & present, high & present
+            large = low >> SMALL_COUNT_BITS | high
+            if (tl.min(large, 0) == 0) & (tl.max(large, 0) == 0) & (before < limit - (1 << 31)):
+                sums, before = _sums_of_blocks(low, before, limit, False, TILE)
+            else:
+                counts = _saturated(joined(low, high), limit, negative)
+                sums, before = _sums_of_blocks(counts, before, limit, True, TILE)
         tl.store(sums_ptr + sums_at + block, sums, block < (length + (COUNTS - 1)) // COUNTS)

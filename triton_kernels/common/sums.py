@@ -25,7 +25,8 @@ def narrow(numbers: tl.tensor, FLOAT: tl.constexpr) -> tl.tensor:
         # By hand, because the interpreter's cast truncates.
         bits = numbers.to(tl.int32, bitcast=True)
         rounded = (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16
-        words = tl.where((bits & 0x7FFFFFFF) > 0x7F800000, 0x7FC0, rounded).to(tl.int16)
+        is_nan = tl.minimum(bits & 0x7FFFFFFF, 0x7F800001) == 0x7F800001  # Ascend orders integers one by one
+        words = tl.where(is_nan, 0x7FC0, rounded).to(tl.int16)
     elif FLOAT == "float16":
         words = numbers.to(tl.float16).to(tl.int16, bitcast=True)
     elif FLOAT == "float32":
