@@ -63,10 +63,11 @@ def _rolled_axis(
     LOOPS: tl.constexpr = TILE.value.TARGET.loops_over_tiles
     AS_RUNS: tl.constexpr = DIM == 0 and TILE.value.REALIGN
     INDICES: tl.constexpr = 1 if AS_RUNS else BLOCK
+    SOURCES: tl.constexpr = 1 if TILE.value.TRANSPOSED else INDICES
     CUT_AT_WRAP: tl.constexpr = BLOCK > 1 and (AS_RUNS or TILE.value.TARGET.box_masks_only)
     if shift is None:
         rest, start, length, mask = take_axis(rest, size, BLOCK, DIM, LAST, ALIGN, LOOPS)
-        source = indices(start, INDICES, DIM)
+        source = indices(start, SOURCES, DIM)
     elif CUT_AT_WRAP:
         # A box or a run cannot wrap, so number the tiles before the wrap, then those after it.
         wrap = shift + wraps if TILE.value.FLAT else shift
@@ -76,7 +77,7 @@ def _rolled_axis(
         start, length, mask = tile_axis(
             tl.where(wrapped, number, number - before), tl.where(wrapped, wrap, size - wrap), BLOCK, DIM, LOOPS
         )
-        source = indices(tl.where(wrapped, start + (size - wrap), start), INDICES, DIM)
+        source = indices(tl.where(wrapped, start + (size - wrap), start), SOURCES, DIM)
         start, wraps = tl.where(wrapped, start, start + wrap), _note_wrap(wraps, wrapped.to(tl.int32), DIM, TILE)
     else:
         X_ALIGN: tl.constexpr = TILE.value.X_ALIGN if x_stride is None and DIM < 2 else 1
@@ -144,7 +145,7 @@ def roll(
         rest, wraps, x0, y0, length, mask0 = _rolled_axis(
             rest, 0, size0, shift0, x_stride0, TILE.value.BLOCK0, 0, size1 is None, TILE.value.ALIGN0, TILE
         )
-        rest, wraps, x1, y1, _, mask1 = _rolled_axis(
+        rest, wraps, x1, y1, height, mask1 = _rolled_axis(
             rest, wraps, size1, shift1, x_stride1, TILE.value.BLOCK1, 1, size2 is None, TILE.value.ALIGN1, TILE
         )
         rest, wraps, x2, y2, _, mask2 = _rolled_axis(
@@ -169,4 +170,4 @@ def roll(
             mask0, filled = _kept_and_filled(wraps, y0, length, mask0, TILE)
             fill = fill_words(y0.to(tl.int32), y_ptr, TILE)
             tl.store(y_ptr + y_at, tl.broadcast(fill, y_at)[0], filled & (mask1 & mask2))
-        move_tile(x_ptr, x_at, y_ptr, y_at, length, mask0, mask1 & mask2, TILE)
+        move_tile(x_ptr, x_at, y_ptr, y_at, length, height, x_stride0, mask0, mask1 & mask2, TILE)

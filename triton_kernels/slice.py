@@ -49,7 +49,9 @@ def strided_slice(
         rest, start0, length, mask0 = take_axis(
             rest, size0, TILE.value.BLOCK0, 0, size1 is None, TILE.value.ALIGN0, LOOPS
         )
-        rest, start1, _, mask1 = take_axis(rest, size1, TILE.value.BLOCK1, 1, size2 is None, TILE.value.ALIGN1, LOOPS)
+        rest, start1, height, mask1 = take_axis(
+            rest, size1, TILE.value.BLOCK1, 1, size2 is None, TILE.value.ALIGN1, LOOPS
+        )
         rest, start2, _, mask2 = take_axis(rest, size2, TILE.value.BLOCK2, 2, size3 is None, 1, LOOPS)
         rest, i3, _, _ = take_axis(rest, size3, 1, 3, outer_size is None, 1, LOOPS)
         i0 = indices(start0, 1 if TILE.value.REALIGN else TILE.value.BLOCK0, 0)
@@ -58,10 +60,12 @@ def strided_slice(
         _, x_at, y_at = outer_offsets(rest, outer_size, x_outer_stride, y_outer_stride, TILE, X_ALIGN, Y_ALIGN)
         x_at += multiple(x_offset, X_ALIGN) + offset(i3, x_stride3, X_ALIGN)
         y_at += multiple(y_offset, Y_ALIGN) + offset(i3, y_stride3, Y_ALIGN)
-        x_at = x_at + offset(i0, x_stride0, X_ALIGN) + offset(i1, x_stride1, X_ALIGN) + offset(i2, x_stride2, X_ALIGN)
         y_at = y_at + offset(i0, y_stride0, Y_ALIGN) + offset(i1, y_stride1, Y_ALIGN) + offset(i2, y_stride2, Y_ALIGN)
+        if TILE.value.TRANSPOSED:
+            i0, i1 = start0, start1
+        x_at = x_at + offset(i0, x_stride0, X_ALIGN) + offset(i1, x_stride1, X_ALIGN) + offset(i2, x_stride2, X_ALIGN)
 
         if x_ptr is None:
             store_zeros(y_ptr + y_at, mask0 & mask1 & mask2)
         else:
-            move_tile(x_ptr, x_at, y_ptr, y_at, length, mask0, mask1 & mask2, TILE)
+            move_tile(x_ptr, x_at, y_ptr, y_at, length, height, x_stride0, mask0, mask1 & mask2, TILE)

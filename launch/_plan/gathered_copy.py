@@ -2,7 +2,10 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
+from tilemove.launch._plan.fill import fill_pattern
+from tilemove.launch._plan.gathered_tile import LONGEST_STEP, Tile, cached_tile, tile_on_chip
 from tilemove.launch._plan.layout import (
     GATHERED_WORD,
     Axis,
@@ -12,23 +15,24 @@ from tilemove.launch._plan.layout import (
     needs_wide_offsets,
     outer_arguments,
     run_alignment,
+    stride_argument,
     widened,
     word_axes,
 )
 from tilemove.launch._runtime.backends import Backend
 from tilemove.launch._runtime.gather_trial import can_gather
 from tilemove.launch._runtime.launch import Launch
-from tilemove.triton_kernels.common.blocks import BUFFER_BLOCK, reciprocal
-from tilemove.triton_kernels.common.targets import Target
+from tilemove.triton_kernels.common.blocks import BUFFER_BLOCK, cdiv, reciprocal
 
-# In bytes. Past the first, skipping words costs more than copying them one by one; past the second, so does gathering.
-LONGEST_STEP, LONGEST_CELL = 64, 512
-ONE_WORD = Axis(1, 1, 1)
+# In bytes: Ascend is slow to store shorter runs apart, and to move a box that holds less than the second.
+SHORT_STORE, SMALL_BOX = 128, 4096
+# In words. Past these, gathering costs more than storing runs apart, and than loading descending ones singly.
+LONGEST_GAP, LONGEST_DESCENDING = 128, 1024
 
 
 def gathered_launch(
     backend: Backend, x: Layout, y: Layout, axes: Sequence[Axis], x_offset: int = 0, y_offset: int = 0,
-    zero_gaps: bool = False,
+    zero_gaps: bool = False, fill: bytes | None = None,
 ) -> Launch | None:
     """None where `plan_copy`, which takes the same, is as quick. With `zero_gaps`, it may zero what y steps over."""
     if not backend.target.compiles:
@@ -41,37 +45,104 @@ def gathered_launch(
     word = min(base_word(x, y), GATHERED_WORD)
     parts = y.dtype.itemsize // word
     axes, offsets = word_axes(axes, parts), (x_offset * parts, y_offset * parts)
-    factor = min(run_alignment(axes, word, offsets, (x, y)), GATHERED_WORD // word)
+    if not axes or (backend.target.box_masks_only and _suits_boxes(axes, word, zero_gaps)):
+        return None
+    # A gather costs by the word. Each width costs a compilation, which a small call does not repay.
+    factor = min(run_alignment(axes, word, offsets, (x, y)), GATHERED_WORD // word if bucket else 1)
     axes, word = widened(axes, factor), word * factor
 
-    for cell, stepped, *outer in ([*inner, *axes] for inner in ([], [ONE_WORD]) if len(inner) + len(axes) > 1):
-        dense = cell.y == 1 and (stepped.y == cell.size or zero_gaps)
-        if dense and not any(axis.shift for axis in (stepped, *outer)) and _gains(backend.target, cell, stepped, word):
-            break
+    run_axes, dense_axes = _run_axes(axes, zero_gaps), _run_axes(axes, False)
+    if backend.target.box_masks_only:
+        tile = tile_on_chip(axes, run_axes, word, bucket > 0, bool(fill) or dense_axes < run_axes)
     else:
-        return None
-    if not can_gather(backend, y.device, bucket):
+        tile = cached_tile(axes) if dense_axes > 1 and not fill and _pads_in_registers(axes, word) else None
+    pattern, fill_words = fill_pattern(fill, word) if fill else (None, 1)
+    if not tile or (fill_words > 1 and not tile.cell_axes) or not can_gather(backend, y.device, bucket):
         return None
     from tilemove.triton_kernels.common.gathered_copy import gathered_copy
 
     return Launch(
-        gathered_copy, x_ptr=x.as_words(word), y_ptr=y.as_words(word),
-        x_offset=offsets[0] // factor, y_offset=offsets[1] // factor,
-        cell=cell.size, cell_stride=cell.x, cell_shift=cell.shift or None,
-        cells=stepped.size, step=stepped.x, period=stepped.y, per_period=reciprocal(stepped.y),
-        **axis_arguments(outer[0] if outer else None, "rows", "x_row_stride", "y_row_stride"),
-        **outer_arguments(outer[1:], "x", "y"),
-        GAPS=stepped.y > cell.size, WIDE=needs_wide_offsets(word, x, y), size_bucket=bucket,
+        gathered_copy, x_ptr=x.as_words(word), y_ptr=y.as_words(word), y_offset=offsets[1] // factor,
+        **_arguments(tile, offsets[0] // factor, backend.target.box_masks_only), FILL=pattern, FILL_WORDS=fill_words,
+        GAPS=tile.cell_axes >= dense_axes, WIDE=needs_wide_offsets(word, x, y), size_bucket=bucket,
     )
 
 
-def _gains(target: Target, cell: Axis, stepped: Axis, word: int) -> bool:
-    cell_bytes = cell.size * word
-    widest = max(abs(stepped.x), stepped.y, (cell.size - 1) * abs(cell.x) + 1) * word
-    if cell_bytes > LONGEST_CELL or widest > max(LONGEST_STEP, 2 * cell_bytes):
-        return False
-    if not target.box_masks_only:  # a GPU's tiles suit any one axis, but pad a short one to a power of two
-        return cell_bytes < 8 and cell.size.bit_count() > 1 and stepped.y == cell.size
-    if cell.size == 1:
-        return (stepped.x, stepped.y) != (1, 1)
-    return cell_bytes < BUFFER_BLOCK or cell.x != 1 or stepped.x < 0
+def _suits_boxes(axes: Sequence[Axis], word: int, zero_gaps: bool) -> bool:
+    """Whether Ascend's plain or transposing tiles would load and store long enough runs."""
+    run, *outer = axes
+    if run.y != 1:
+        return not zero_gaps
+    stores_apart = run.size * word >= SHORT_STORE * (2 if run.shift else 1)
+    if run.x == 1:
+        if not outer:
+            return True
+        rows = outer[0]
+        if (rows.x < 0 and run.size <= LONGEST_DESCENDING) or stores_apart:
+            return rows.x >= 0 or run.size > LONGEST_DESCENDING
+    elif not (dense := [axis for axis in outer if axis.x == 1 and axis.size * word >= BUFFER_BLOCK]):
+        return stores_apart and all(abs(axis.x) * word > LONGEST_STEP for axis in axes)
+    else:
+        rows = dense[0]
+        if run.x < 0:
+            return False
+    stores_together = not run.shift and rows.y == run.size and run.size * word >= BUFFER_BLOCK
+    is_whole = run.x == 1 and len(outer) == 1
+    return (stores_apart or stores_together) and (is_whole or run.size * rows.size * word >= SMALL_BOX)
+
+
+def _pads_in_registers(axes: Sequence[Axis], word: int) -> bool:
+    """A GPU's tiles suit any one axis, but pad a short one to a power of two."""
+    cell, cells = axes[:2]
+    widest = max(abs(cells.x), (cell.size - 1) * abs(cell.x) + 1) * word
+    return cell.size * word < 8 and cell.size.bit_count() > 1 and widest <= LONGEST_STEP
+
+
+def _run_axes(axes: Sequence[Axis], zero_gaps: bool) -> int:
+    """How many of the axes make one run of y."""
+    words = 1
+    for count, axis in enumerate(axes):
+        if axis.y != words and not (zero_gaps and words < axis.y <= words + LONGEST_GAP):
+            return count
+        words += (axis.size - 1) * axis.y
+    return len(axes)
+
+
+def _arguments(tile: Tile, x_offset: int, on_chip: bool) -> dict[str, Any]:
+    cell, (cells, *outer) = tile.axes[:tile.cell_axes], tile.axes[tile.cell_axes:]
+    # Even tiles leave no short run at the end.
+    tile_cells = cdiv(cells.size, cdiv(cells.size, tile.cells)) if on_chip and tile.rows > 1 else tile.cells
+    args: dict[str, Any] = {
+        "cells": cells.size, "step": cells.x, "cells_place": tile.places[len(cell)], "tile_cells": tile_cells,
+        **_y_stride(cells, "period"), **_shift(cells, "cells", tile.cells),
+        "cell_words": 1 + sum((axis.size - 1) * axis.y for axis in cell), "x_offset": x_offset,
+        **outer_arguments(outer[1:], "x", "y"), "COLUMNS": tile.columns, "ROWS": tile.rows,
+    }
+    for k, axis in enumerate(cell):
+        args |= {f"size{k}": axis.size, f"shift{k}": axis.shift or None, f"place{k}": tile.places[k]}
+        args |= _y_stride(axis, f"y_stride{k}")
+    if outer:
+        args |= axis_arguments(outer[0], "rows", "x_row_stride", "y_row_stride") | _shift(outer[0], "rows", tile.rows)
+        args["rows_place"] = tile.places[-1] if tile.rows > 1 else None
+    if outer[1:]:
+        args["outer_shift"] = outer[-1].shift or None
+    if on_chip:
+        counts = [*(axis.size for axis in cell), tile_cells, tile.rows]
+        ends = [(count - 1) * place for count, place in zip(counts, tile.places, strict=False)]
+        args |= {
+            "x_offset": x_offset + sum((axis.size - 1) * min(axis.x, 0) for axis in cell),
+            "origin": -sum(end for end, place in zip(ends, tile.places, strict=True) if place < 0),
+            "cell_reach": sum(map(abs, ends[:len(cell)])), "line_stride": tile.line_stride,
+            "LINES": tile.lines, "SPAN": tile.span, "SPAN_BITS": tile.span.bit_length() - 1,
+            "REVERSED": any(place < 0 for place in tile.places[len(cell):]),
+        }
+    return args
+
+
+def _y_stride(axis: Axis, name: str) -> dict[str, int | None]:
+    return {name: stride_argument(axis.y), f"per_{name}": None if axis.y == 1 else reciprocal(axis.y)}
+
+
+def _shift(axis: Axis, name: str, block: int) -> dict[str, int]:
+    """An axis that fits one tile turns in the gather; a longer one is cut at its wrap."""
+    return {f"{name}_{'shift' if axis.size <= block else 'cut'}": axis.shift} if axis.shift else {}

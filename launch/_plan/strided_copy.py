@@ -59,8 +59,9 @@ def plan_copy(
         x_offset, y_offset = x_offset // factor, y_offset // factor
     axes = list(axes) or [Axis(1, 1, 1)]
     flat = flat_shift != 0 and len(axes) > 1
+    can_transpose = target.pads_buffer and word < WIDEST_WORD and axes[0].y == 1 and axes[0].x not in (0, 1)
     if not flat:  # a borrow passes from each axis to the next, so a flat roll keeps their order
-        _order_for_tiles(axes, word, transposing=target.vectorises)
+        _order_for_tiles(axes, word, transposing=target.vectorises or (can_transpose and any(a.x == 1 for a in axes)))
 
     x_align = y_align = 1
     if target.vectorises:
@@ -71,6 +72,8 @@ def plan_copy(
     layout = _layout_class(axes[0], word, min(x_align, y_align), realigns and bucket > 0)
     if layout in ("misaligned", "short runs"):
         x_align = y_align = 1  # one side's alignment would only make more variants
+    elif can_transpose and len(axes) > 1 and axes[1].x == 1:
+        layout = "transposed"
     outer = [axis._replace(shift=axis.shift % axis.size) for axis in axes[NUMBERED_AXES:]]
     args = {
         **inner_arguments(axes, NUMBERED_AXES, "x", "y"), **outer_arguments(outer, "x", "y"),

@@ -1,55 +1,97 @@
-"""A copy whose inner axes are stepped, reversed or short. `roll` and the slices use it in place of their own kernels.
+"""A copy whose inner axes are short, stepped or reversed. `roll` and the slices use it in place of their own kernels.
 
-A *cell* is the innermost axis if that is short, such as a pixel's channels, and otherwise one word.
+A tile stores ROWS runs of y. A run is a stretch of `cells`, and a *cell* is up to three whole axes, such as a pixel's
+channels. On Ascend the tile is gathered from LINES dense spans of x, where each axis has a stride of its own, its
+*place*. A GPU's cache holds the spans, so there the places are x's strides.
 """
 
+import triton
 import triton.language as tl
 
-from tilemove.triton_kernels.common.blocks import (
-    BUFFER_BLOCK,
-    Arguments,
-    cdiv,
-    outer_tiles,
-    power_of_two,
-    snug_block,
-    word_bytes,
-)
-from tilemove.triton_kernels.common.on_chip import below, load_gathered, quotient
+from tilemove.triton_kernels.common.blocks import Arguments, cdiv, outer_tiles
+from tilemove.triton_kernels.common.on_chip import below, clamp, gather, load_span, quotient
 from tilemove.triton_kernels.common.targets import ASCEND, GPU
 from tilemove.triton_kernels.common.tiles import (
     as_index,
     div_mod,
+    first_of,
     indices,
     offset,
-    outer_offsets,
     own_tiles,
-    take_axis,
+    packed_axis,
 )
 from tilemove.triton_kernels.common.tuning import Config, autotune, heuristics, unspecialised
+from tilemove.triton_kernels.common.words import fill_words
 
-CONFIGS = [Config(ASCEND, 65536), Config(GPU, 8192, warps=4), Config(GPU, 4096, warps=4)]
+# The launcher shapes the tile, since that decides which axes it can take.
+CONFIGS = [Config(ASCEND, 65536), Config(GPU, 8192, warps=4), Config(GPU, 8192, warps=8)]
 
 
 def _tiling(args: Arguments) -> Arguments:
-    word, period, on_chip = word_bytes(args["y_ptr"]), args["period"], args["TARGET"].box_masks_only
-    # On chip, an element also needs three indices, and the span holds twice the elements.
-    elements = args["TILE_BYTES"] // (16 if on_chip else 4)
-    shortest = max(128 // word if on_chip else 32 * args["num_warps"], 4 * power_of_two(period))
-    columns = max(snug_block(args["cells"] * period, shortest, elements), BUFFER_BLOCK // word)
+    def count(size: int, shift: int | None, block: int) -> int:
+        wrap = 0 if shift is None else shift % size
+        return cdiv(wrap, block) + cdiv(size - wrap, block)
 
-    def span(columns: int) -> int:
-        reach = (columns // period - 1) * abs(args["step"]) + (args["cell"] - 1) * abs(args["cell_stride"]) + 1
-        return max(power_of_two(reach), BUFFER_BLOCK // word) if on_chip else 1
+    across = count(args["cells"], args["cells_cut"], args["tile_cells"])
+    down = None if args["rows"] is None else count(args["rows"], args["rows_cut"], args["ROWS"])
+    return {"across": across, "down": down, "tiles": across * (1 if down is None else down) * outer_tiles(args)}
 
-    while span(columns) > 2 * elements:
-        columns //= 2
-    rows = 1 if args["rows"] is None else min(elements // columns, 2 * elements // span(columns))
-    tile_cells = columns // period
-    across = cdiv(args["cells"], tile_cells)
-    return {
-        "COLUMNS": columns, "SPAN": span(columns), "ROWS": rows, "tile_cells": tile_cells, "across": across,
-        "tiles": across * cdiv(args["rows"] or 1, rows) * outer_tiles(args),
-    }
+
+@triton.jit
+def _lane_source(index: tl.tensor, inside: tl.tensor, size: tl.tensor, shift: tl.tensor, TILE: tl.constexpr) -> tuple:
+    """The index in x along an axis that lies whole in the tile. `inside` loses the lanes that have none."""
+    if shift is not None:
+        index -= shift
+        if TILE.value.FILL is None:
+            index += below(index, 0) & size
+        else:
+            inside = inside & below(-1, index) & below(index, size)
+    return index, inside
+
+
+@triton.jit
+def _take_digit(
+    lane: tl.tensor, pattern: tl.tensor, inside: tl.tensor, size: tl.tensor, shift: tl.tensor, place: tl.tensor,
+    y_stride: tl.tensor, per_y_stride: tl.tensor, TILE: tl.constexpr,
+) -> tuple:
+    """Take the outermost axis that is left off a `lane` of the run, and add its place to the `pattern`."""
+    if size is not None:
+        if y_stride is None:
+            index, lane = lane, tl.full((), 0, tl.int32)
+        else:
+            index = quotient(lane, per_y_stride)
+            lane -= index * y_stride
+        if TILE.value.GAPS:
+            inside = inside & below(index, size)
+        index, inside = _lane_source(index, inside, size, shift, TILE)
+        pattern = pattern + index * place
+    return lane, pattern, inside
+
+
+@triton.jit
+def _take_block(
+    rest: tl.tensor, kept: tl.tensor, size: tl.tensor, shift: tl.tensor, block: tl.tensor, blocks: tl.tensor,
+    LAST: tl.constexpr,
+) -> tuple:
+    """Take an axis off the tile number; gives the rest, `kept`, the start in x and in y, and the length.
+
+    No block crosses the wrap. `kept` turns false where a fill would take the block's place.
+    """
+    if size is None:
+        source, start, length = 0, 0, 1
+    else:
+        rest, number = div_mod(rest, blocks, LAST)
+        start = number * block
+        if shift is None:
+            source, left = start, size - start
+        else:
+            wrap = tl.where(shift < 0, shift + size, shift)
+            wrapped = start < wrap
+            source = tl.where(wrapped, start + (size - wrap), (blocks - 1 - number) * block)
+            start = tl.where(wrapped, start, source + wrap)
+            left, kept = tl.where(wrapped, wrap, size) - start, kept & (wrapped == (shift < 0))
+        length = tl.minimum(left, block).to(tl.int32)
+    return rest, kept, source, start, length
 
 
 @autotune(CONFIGS, key=[])
@@ -57,41 +99,106 @@ def _tiling(args: Arguments) -> Arguments:
 @unspecialised
 def gathered_copy(
     x_ptr: tl.tensor, y_ptr: tl.tensor, x_offset: tl.tensor, y_offset: tl.tensor,
-    cell: tl.tensor, cell_stride: tl.tensor, cell_shift: tl.tensor,
-    cells: tl.tensor, step: tl.tensor, period: tl.tensor, per_period: tl.tensor,
-    rows: tl.tensor, x_row_stride: tl.tensor, y_row_stride: tl.tensor,
-    outer_size: tl.tensor, x_outer_stride: tl.tensor, y_outer_stride: tl.tensor,
-    tile_cells: tl.tensor, across: tl.tensor, tiles: tl.tensor, TILE: tl.constexpr,
+    size0: tl.tensor, shift0: tl.tensor, place0: tl.tensor, y_stride0: tl.tensor, per_y_stride0: tl.tensor,
+    size1: tl.tensor, shift1: tl.tensor, place1: tl.tensor, y_stride1: tl.tensor, per_y_stride1: tl.tensor,
+    size2: tl.tensor, shift2: tl.tensor, place2: tl.tensor, y_stride2: tl.tensor, per_y_stride2: tl.tensor,
+    cells: tl.tensor, cells_shift: tl.tensor, cells_place: tl.tensor, period: tl.tensor, per_period: tl.tensor,
+    cells_cut: tl.tensor, step: tl.tensor, tile_cells: tl.tensor, cell_words: tl.tensor,
+    rows: tl.tensor, rows_shift: tl.tensor, rows_place: tl.tensor, rows_cut: tl.tensor,
+    x_row_stride: tl.tensor, y_row_stride: tl.tensor,
+    outer_size: tl.tensor, outer_shift: tl.tensor, x_outer_stride: tl.tensor, y_outer_stride: tl.tensor,
+    origin: tl.tensor, cell_reach: tl.tensor, line_stride: tl.tensor,
+    across: tl.tensor, down: tl.tensor, tiles: tl.tensor, TILE: tl.constexpr,
 ) -> None:
-    """y[row, j * period + w] = x[row, j * step + (w - cell_shift) % cell * cell_stride], for j < cells and w < cell.
+    """y[i0, i1, ...] = x[(i0 - shift0) % size0, (i1 - shift1) % size1, ...]. `per_*` are reciprocals.
 
-    With GAPS, a period is longer than a cell, and the words between cells become zero. `per_period` is its reciprocal.
+    An axis that takes several tiles has its shift as `*_cut`. With FILL, shifts have a sign, and what they move out
+    becomes FILL. With GAPS, the words of a run that no index reaches become zero. A GPU takes neither.
+
+    On Ascend `x_offset` is that of a cell's lowest word, and its highest is `cell_reach` places further. In a full
+    tile, index 0 of every axis is at the place `origin`.
     """
-    LOOPS: tl.constexpr = TILE.value.TARGET.loops_over_tiles
+    ON_CHIP: tl.constexpr = TILE.value.TARGET.box_masks_only
     ROWS: tl.constexpr = TILE.value.ROWS
     column = tl.arange(0, TILE.value.COLUMNS)
-    j = quotient(column, per_period)
-    w = column - j * period
-    in_cell = below(w, cell)
-    if cell_shift is not None:
-        w += (below(w, cell_shift) & cell) - cell_shift
-    pattern = j * step + w * cell_stride
+    pattern, inside = tl.full((), 0, tl.int32), tl.full((), -1, tl.int32)
+    lane, pattern, inside = _take_digit(
+        column, pattern, inside, cells, cells_shift, cells_place, period, per_period, TILE
+    )
+    lane, pattern, inside = _take_digit(lane, pattern, inside, size2, shift2, place2, y_stride2, per_y_stride2, TILE)
+    lane, pattern, inside = _take_digit(lane, pattern, inside, size1, shift1, place1, y_stride1, per_y_stride1, TILE)
+    lane, pattern, inside = _take_digit(lane, pattern, inside, size0, shift0, place0, y_stride0, per_y_stride0, TILE)
+    if TILE.value.GAPS:
+        inside = inside & below(lane, 1)
+    copied = inside.to(y_ptr.dtype.element_ty)
+    if ON_CHIP:
+        pattern += origin
+    if ROWS > 1:
+        row, row_inside = _lane_source(tl.arange(0, ROWS), tl.full((ROWS,), -1, tl.int32), rows, rows_shift, TILE)
+        if TILE.value.FILL is not None:  # Ascend's buffer has no room to narrow a mask of two axes
+            copied = copied & row_inside.to(copied.dtype)[:, None]
+        if not ON_CHIP:
+            row = as_index(row, TILE.value.WIDE)
+        pattern = pattern + (row * rows_place)[:, None]
+    if ON_CHIP:
+        pattern = clamp(pattern, TILE.value.LINES * TILE.value.SPAN - 1)
+    if TILE.value.FILL is not None:
+        fill = tl.broadcast(fill_words(column, y_ptr, TILE), pattern)[0]
+        margins = fill & ~copied
 
-    first_tile, last_tile = own_tiles(tiles, LOOPS)
+    first_tile, last_tile = own_tiles(tiles, TILE.value.TARGET.loops_over_tiles)
     for tile in range(first_tile, last_tile):
-        rest, number = div_mod(as_index(tile, TILE.value.WIDE), across, rows is None)
-        rest, row, _, present = take_axis(rest, rows, ROWS, 1, outer_size is None, 1, LOOPS)
-        _, x_at, y_at = outer_offsets(rest, outer_size, x_outer_stride, y_outer_stride, TILE)
-        first = number * tile_cells
-        last = tl.minimum(cells - first, tile_cells).to(tl.int32) - 1
-        columns = column < last * period + tl.where(first + tile_cells < cells, period, cell)
+        rest, kept = as_index(tile, TILE.value.WIDE), tl.full((), 1, tl.int1)
+        rest, kept, x_cell, y_cell, width = _take_block(rest, kept, cells, cells_cut, tile_cells, across, rows is None)
+        rest, kept, x_row, y_row, height = _take_block(rest, kept, rows, rows_cut, ROWS, down, outer_size is None)
+        x_at = x_offset + x_cell * step + offset(x_row, x_row_stride)
+        y_at = y_offset + offset(y_cell, period)
+        for axis in tl.static_range(TILE.value.MORE_AXES % 256):
+            size, x_stride, y_stride, shift = packed_axis(axis, TILE)
+            rest, kept, source, index, _ = _take_block(rest, kept, size, shift, 1, size, False)
+            x_at, y_at = x_at + source * x_stride, y_at + index * y_stride
+        _, kept, source, index, _ = _take_block(rest, kept, outer_size, outer_shift, 1, outer_size, True)
+        x_at, y_at = x_at + offset(source, x_outer_stride), y_at + offset(index, y_outer_stride)
 
-        along_cells, along_cell = last * step, (cell - 1) * cell_stride
-        lowest = tl.minimum(along_cells, 0) + tl.minimum(along_cell, 0)
-        reach = tl.maximum(along_cells, 0) + tl.maximum(along_cell, 0) - lowest + 1
-        x_at += x_offset + offset(row, x_row_stride) + first * step + lowest
-        words = load_gathered(x_ptr + x_at, x_row_stride, present, reach, pattern - lowest, columns, TILE)
-        if TILE.value.GAPS:
-            words &= in_cell.to(words.dtype)
-        y_at = y_at + y_offset + first * period + offset(indices(row, ROWS, 1), y_row_stride) + column
-        tl.store(y_ptr + y_at, words, present & columns)
+        mask = column < offset(width - 1, period) + cell_words
+        if ROWS > 1:
+            mask = first_of(height, ROWS, 1) & mask
+        if ON_CHIP:
+            lowest, reach, moved = _extent(x_at, cell_reach, 0, width, tile_cells, step, cells_place)
+            if ROWS > 1:
+                lowest, reach, moved = _extent(lowest, reach, moved, height, ROWS, x_row_stride, rows_place)
+            words = _gather_tile(x_ptr + lowest, line_stride, reach, pattern, moved, TILE)
+        else:
+            words = tl.load(x_ptr + (x_at + pattern), mask)
+        if TILE.value.FILL is not None:
+            words = words & copied | margins
+            if not kept:
+                words = fill
+        elif TILE.value.GAPS:
+            words &= copied
+        tl.store(y_ptr + (y_at + offset(indices(y_row, ROWS, 1), y_row_stride)) + column, words, mask)
+
+
+@triton.jit
+def _extent(
+    lowest: tl.tensor, reach: tl.tensor, moved: tl.tensor, length: tl.tensor, block: tl.tensor, x_stride: tl.tensor,
+    place: tl.tensor,
+) -> tuple:
+    """Add an axis to a tile's lowest offset, to its last place, and to how far its origin lies from a full tile's."""
+    lowest += tl.minimum(offset((length - 1).to(lowest.dtype), x_stride), 0)
+    return lowest, reach + (length - 1) * tl.maximum(place, -place), moved + (block - length) * tl.minimum(place, 0)
+
+
+@triton.jit
+def _gather_tile(
+    pointer: tl.tensor, line_stride: tl.tensor, last: tl.tensor, pattern: tl.tensor, moved: tl.tensor,
+    TILE: tl.constexpr,
+) -> tl.tensor:
+    """Load the spans as far as the place `last`, and gather from them."""
+    LINES: tl.constexpr = TILE.value.LINES
+    SPAN: tl.constexpr = TILE.value.SPAN
+    lines = first_of((last >> TILE.value.SPAN_BITS) + 1, LINES, 1)
+    spans = load_span(pointer, line_stride, lines, (last & SPAN - 1) + 1, LINES, SPAN)
+    if TILE.value.REVERSED:
+        pattern = tl.maximum(pattern + moved, 0)
+    return gather(spans, pattern, TILE)

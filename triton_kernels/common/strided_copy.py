@@ -2,7 +2,8 @@
 
 Axis k has `sizek`, `x_stridek` and `y_stridek`, innermost first. A tile spans axes 0 to 2. X_ALIGN divides x's offset,
 its strides, and the size and shift of its contiguous axis; Y_ALIGN likewise for y. `layout` is "aligned" if both sides
-move in vectors, "misaligned" for long runs that do not, and otherwise "short runs" or "strided".
+move in vectors, "misaligned" for long runs that do not, and otherwise "short runs" or "strided". On Ascend it is
+"transposed" if y is contiguous along axis 0 and x along axis 1, and "margin" for zeros in short runs.
 """
 
 import math
@@ -11,8 +12,10 @@ import triton
 import triton.language as tl
 
 from tilemove.triton_kernels.common.blocks import (
+    BUFFER_BLOCK,
     Arguments,
     buffer_elements,
+    power_of_four,
     power_of_two,
     register_elements,
     snug_block,
@@ -21,6 +24,7 @@ from tilemove.triton_kernels.common.blocks import (
 )
 from tilemove.triton_kernels.common.realign import most_runs, move_runs
 from tilemove.triton_kernels.common.targets import ASCEND, GPU, INTERPRETER
+from tilemove.triton_kernels.common.tiles import arange_along, first_of
 from tilemove.triton_kernels.common.tuning import Config
 from tilemove.triton_kernels.common.words import load
 
@@ -38,6 +42,21 @@ CONFIGS = [
 ]
 
 
+def _transposing_shape(args: Arguments) -> list[int]:
+    """The buffer holds the tile in both orders. The stored runs get the longer side, since short stores cost more."""
+    word = word_bytes(args["y_ptr"])
+    elements, least = args["TILE_BYTES"] // (2 * word), BUFFER_BLOCK // word
+    if args.get("FILL_WORDS", 1) > 1:
+        elements //= 4
+    grow = power_of_two if args["size_bucket"] else power_of_four
+    columns = max(256 // word, elements // max(grow(args["size1"], elements), least))
+    columns = min(max(grow(args["size0"], columns), least), columns, elements // least)
+    rows = elements // columns
+    if args["size_bucket"] and args["size2"] is not None:  # the outermost axis makes no new variant
+        rows = max(power_of_two(args["size1"], rows), least)
+    return [columns, rows, 1]
+
+
 def _block_shape(args: Arguments) -> list[int]:
     target, word = args["TARGET"], word_bytes(args["y_ptr"])
     sizes = [max(size, 2) for size in (args["size0"], args["size1"], args["size2"]) if size is not None]
@@ -53,6 +72,8 @@ def _block_shape(args: Arguments) -> list[int]:
         elements = buffer_elements(args, word, sizes[0], args["x_stride0"] is None and args["y_stride0"] is None)
         if args.get("FILL_WORDS", 1) > 1:
             elements //= 32  # such a fill needs the offsets in the buffer too
+        if args["layout"] == "margin":
+            elements = min(elements, 32 * power_of_two(sizes[0]))  # each run is slow to store, so all cores take some
         blocks = tile_shape(elements, [power_of_two(size, elements) for size in sizes])
     else:
         elements = register_elements(args, word, args["REALIGN"] or args["layout"] == "aligned")
@@ -76,8 +97,10 @@ def _densest_axis(args: Arguments, side: str, axes: int) -> int:
 
 
 def copy_tile(args: Arguments) -> dict[str, int]:
-    """BLOCKk; ALIGNk, which divides `sizek`; and whether a side's tile is FLAT."""
-    tile = {f"BLOCK{axis}": block for axis, block in enumerate(_block_shape(args))}
+    """BLOCKk; ALIGNk, which divides `sizek`; whether the tile is TRANSPOSED; and whether a side's is FLAT."""
+    transposed = args["layout"] == "transposed"
+    blocks = _transposing_shape(args) if transposed else _block_shape(args)
+    tile = {f"BLOCK{axis}": block for axis, block in enumerate(blocks)} | {"TRANSPOSED": transposed}
     for axis in range(2):
         dense_sides = [side for side in "XY" if args[f"{side.lower()}_stride{axis}"] is None]
         tile[f"ALIGN{axis}"] = max((args[f"{side}_ALIGN"] for side in dense_sides), default=1)
@@ -98,15 +121,21 @@ def _flattened(tile: tl.tensor, FLAT: tl.constexpr) -> tl.tensor:
 @triton.jit
 def move_tile(
     x_ptr: tl.tensor, x_at: tl.tensor, y_ptr: tl.tensor, y_at: tl.tensor,
-    length: tl.tensor, columns: tl.tensor, rows: tl.tensor, TILE: tl.constexpr,
+    length: tl.tensor, height: tl.tensor, x_stride0: tl.tensor, columns: tl.tensor, rows: tl.tensor, TILE: tl.constexpr,
 ) -> None:
     """Copy the words at `x_at` to `y_at`, under the masks of axis 0 (`columns`) and of the other axes (`rows`).
 
-    With REALIGN, the offsets are those of each row's first word, and a row has `length` words.
+    With REALIGN, the offsets are those of each row's first word, and a row has `length` words. If TRANSPOSED,
+    `x_at` is that of the first word alone, and there are `height` rows.
     """
     if TILE.value.REALIGN:
         ROWS: tl.constexpr = TILE.value.BLOCK1 * TILE.value.BLOCK2
         move_runs(x_ptr + x_at, y_ptr + y_at, tl.where(rows, length, 0), ROWS, TILE.value.BLOCK0)
+    elif TILE.value.TRANSPOSED:
+        along_x = tl.arange(0, TILE.value.BLOCK1)
+        lines = x_ptr + x_at + arange_along(TILE.value.BLOCK0, 1).to(tl.int64) * x_stride0
+        words = load(lines + along_x, first_of(length, TILE.value.BLOCK0, 1) & (along_x < height))
+        tl.store(y_ptr + y_at, tl.trans(words), columns & rows)
     else:
         X_FLAT: tl.constexpr = TILE.value.X_FLAT
         Y_FLAT: tl.constexpr = TILE.value.Y_FLAT
