@@ -101,7 +101,8 @@ def _move(
 ) -> None:
     """Move one tile of the triangle. An INTERIOR one needs no mask along its lines, so it vectorises."""
     MODE: tl.constexpr = TILE.value.MODE
-    ALIGN: tl.constexpr = TILE.value.ALIGN
+    # Told of an alignment that the mask spoils, a thread would move its adjacent words one at a time.
+    ALIGN: tl.constexpr = TILE.value.ALIGN if INTERIOR or MODE == "unpack" else 1
     FLOAT: tl.constexpr = TILE.value.FLOAT
     low, high = held(line, n, TILE.value.SKIP, TILE)
     if INTERIOR:

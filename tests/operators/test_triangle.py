@@ -1,5 +1,6 @@
 import itertools
 import math
+from unittest import mock
 
 import numpy
 import pytest
@@ -22,11 +23,17 @@ from tests.support import (
     half,
     last_realigning,
     on_both_paths,
+    on_tilings,
     tensor,
     whole_numbers,
 )
 from tilemove import launch
+from tilemove.launch._runtime import first_call
 from tilemove.triton_kernels import triangle as kernel
+from tilemove.triton_kernels.common.gathered_triangles import gathered_triangles
+from tilemove.triton_kernels.common.square_tiles import square_tiles
+from tilemove.triton_kernels.common.targets import ASCEND
+from tilemove.triton_kernels.common.transposed_triangles import transposed_triangles
 
 pytestmark = on_both_paths
 
@@ -210,3 +217,19 @@ def test_random_calls(data, batch, n, packing):
 def test_small_and_transposing_triangles(tiling, mode, form):
     for batch, n, dtype in ((19, 27, torch.half), (3, 64, torch.float32), (17, 65, torch.half), (1, 273, torch.int8)):
         check(mode, (batch,), n, form, dtype, out_layout="offset")
+
+
+@on_tilings([next(config for config in kernel.CONFIGS if config.target is ASCEND)])
+@pytest.mark.parametrize(("mode", "batch", "n", "form", "dtype", "layout", "used", "constants"), [
+    ("pack", 2600, 2, FORMS[2], torch.int8, "offset", gathered_triangles, {"FORM": "flat"}),
+    ("unpack", 7, 47, FORMS[1], torch.int64, "padded", gathered_triangles, {"FORM": "flat", "PARTS": 2}),
+    ("pack", 300, 3, FORMS[4], torch.int64, "transposed", gathered_triangles, {"FORM": "places"}),
+    ("symmetric", 300, 3, FORMS[0], torch.half, ([100, 1], 1), gathered_triangles, {"FORM": "matrices"}),
+    ("symmetric", 2, 131, FORMS[5], torch.half, "contiguous", square_tiles, {}),
+    ("pack", 16, 131, FORMS[1], torch.int8, "contiguous", transposed_triangles, {}),
+], ids=["runs", "pieces", "batch innermost", "far apart", "square tiles", "bytes"])
+def test_the_forms_that_rearrange_on_chip(tiling, mode, batch, n, form, dtype, layout, used, constants):
+    with mock.patch.object(first_call, "record", wraps=first_call.record) as record:
+        check(mode, (batch,), n, form, dtype, layout, "offset")
+    launched = record.call_args.args[2]
+    assert launched.kernel is used and constants.items() <= launched.args.items()

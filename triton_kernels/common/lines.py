@@ -9,7 +9,7 @@ import triton
 import triton.language as tl
 
 from tilemove.triton_kernels.common.blocks import Arguments, cdiv, outer_tiles
-from tilemove.triton_kernels.common.on_chip import below
+from tilemove.triton_kernels.common.on_chip import below, quotient
 from tilemove.triton_kernels.common.tiles import as_index, div_mod, tiles_along
 
 
@@ -61,6 +61,48 @@ def packed_origin(line: tl.tensor, n: tl.tensor, TILE: tl.constexpr) -> tl.tenso
     else:
         origin = (line * (n - line + n - (1 + 2 * SKIP)) >> 1) - SKIP
     return origin
+
+
+@triton.jit
+def packed_place(entry: tl.tensor, n: tl.tensor, TILE: tl.constexpr) -> tuple:
+    """The line and position of each packed entry, for sides of up to 128, or 64 on a GPU."""
+    SKIP: tl.constexpr = TILE.value.SKIP
+    if not TILE.value.GROWING:  # they grow from the end
+        entry = (n * (n + (1 - 2 * SKIP)) >> 1) - 1 - entry
+    # The entry lies on the k-th shortest line if 2k + 1 is the greatest odd root of this.
+    square, root = 8 * entry + 1, entry * 0 + 1
+    if TILE.value.TARGET.has_warps:
+        levels: tl.constexpr = 6
+    else:  # only as many as the side has bits
+        levels = 0
+        for level in tl.static_range(7):
+            levels += (n > 1 << level).to(tl.int32)
+    for done in range(levels):
+        bit = 1 << levels - done
+        probe = root + bit
+        root = probe - (below(square, probe * probe) & bit)
+    shorter, along = root >> 1, square - root * root >> 3
+    if TILE.value.GROWING:
+        line, position = shorter + SKIP, along
+    else:
+        line, position = n - (1 + SKIP) - shorter, n - 1 - along
+    return line, position
+
+
+@triton.jit
+def packed_source(entry: tl.tensor, n: tl.tensor, per_side: tl.tensor, TILE: tl.constexpr) -> tuple:
+    """For each entry of a dense matrix, the packed entry that it gets, and the mask of `holds`.
+
+    Its lines lie ALONG_MEMORY or across it. `per_side` is the reciprocal of n.
+    """
+    line = quotient(entry, per_side)
+    position = entry - line * n
+    if not TILE.value.ALONG_MEMORY:
+        line, position = position, line
+    if TILE.value.MODE == "unpack_symmetric":
+        line, position = mirrored_inside(line, position, TILE)
+    inside = holds(line, position, TILE)
+    return (packed_origin(line, n, TILE) + position) & inside, inside
 
 
 @triton.jit

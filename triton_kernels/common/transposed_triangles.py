@@ -1,22 +1,14 @@
-"""Triangles whose lines run across the matrix's rows, for a target that moves only boxes in bulk.
+"""Packing large triangles whose lines run across the matrix's rows, for a target that moves only boxes in bulk.
 
-Both sides move as dense boxes, and `gather` transposes between them. Matrix rows are `row_stride` words apart.
+A block of a few columns is loaded as one box, and each of them is stored as a line. An element is PARTS words.
 """
 
 import triton
 import triton.language as tl
 
-from tilemove.triton_kernels.common.blocks import Arguments, power_of_two, word_bytes
-from tilemove.triton_kernels.common.lines import (
-    held,
-    holds,
-    locate_tile,
-    mirrored_inside,
-    number_tiles,
-    packed_origin,
-    strip_range,
-)
-from tilemove.triton_kernels.common.on_chip import clamp, gather, load_span
+from tilemove.triton_kernels.common.blocks import BUFFER_BLOCK, Arguments, power_of_two, word_bytes
+from tilemove.triton_kernels.common.lines import held, locate_tile, number_tiles, packed_origin, strip_range
+from tilemove.triton_kernels.common.on_chip import clamp, gather
 from tilemove.triton_kernels.common.sums import narrow, widen
 from tilemove.triton_kernels.common.targets import ASCEND
 from tilemove.triton_kernels.common.tiles import (
@@ -27,91 +19,75 @@ from tilemove.triton_kernels.common.tiles import (
     own_tiles,
     take_axis,
     tile_axis,
-    tiles_along,
 )
 from tilemove.triton_kernels.common.tuning import Config, autotune, heuristics, unspecialised
-from tilemove.triton_kernels.common.words import load, store_zeros
+from tilemove.triton_kernels.common.words import load
 
 CONFIGS = [Config(ASCEND, 65536)]
-# Unpacking loads each line of a strip with up to 105 words more than it needs, which a span of twice this holds.
-STRIP_LINES, UNPACKED_POSITIONS = 16, 128
+STRIP_WORDS = 16
 
 
 def _tiling(args: Arguments) -> Arguments:
-    if args["MODE"].startswith("unpack"):
-        return number_tiles(args, UNPACKED_POSITIONS, STRIP_LINES, 1)
-    elements = args["TILE_BYTES"] // STRIP_LINES // max(word_bytes(args["matrix_ptr"]), 4 if args["FLOAT"] else 2)
+    word, parts = word_bytes(args["matrix_ptr"]), args["PARTS"]
+    words = max(STRIP_WORDS, BUFFER_BLOCK // word, 2 * parts)
+    turns = parts == 1 and not args["FLOAT"]  # and so holds the block twice
+    elements = args["TILE_BYTES"] // words // max(word * (1 + turns), 4 if args["FLOAT"] else 2)
     # One store takes a line of several matrices, if there are enough of them to fill the tiles.
     matrices = min(max(power_of_two(args["batch"] or 1) // 8, 1), elements // 128)
-    return number_tiles(args, min(elements // matrices, power_of_two(args["n"])), STRIP_LINES, matrices)
+    positions = min(elements // matrices, power_of_two(args["n"]))
+    return number_tiles(args, positions, words // parts, matrices) | {"BYTES": word == 1, "TURNS": turns}
 
 
 @triton.jit
-def _pack_strip(
-    matrix_ptr: tl.tensor, packed_ptr: tl.tensor, matrix_at: tl.tensor, packed_at: tl.tensor, matrices: tl.tensor,
-    block_at: tl.tensor, block_mask: tl.tensor, n: tl.tensor, row_stride: tl.tensor,
-    first_line: tl.tensor, height: tl.tensor, first: tl.tensor, TILE: tl.constexpr,
+def _store_gathered(
+    block: tl.tensor, matrix_ptr: tl.tensor, packed_ptr: tl.tensor, matrix_at: tl.tensor, packed_at: tl.tensor,
+    matrices: tl.tensor, n: tl.tensor, row_stride: tl.tensor, first_line: tl.tensor, height: tl.tensor,
+    first: tl.tensor, TILE: tl.constexpr,
 ) -> None:
-    """Load a block once, then gather and store each line of it. With FLOAT, add the line's mirror image."""
+    """Gather and store each line of a block. With FLOAT, add the line's mirror image."""
     POSITIONS: tl.constexpr = TILE.value.POSITIONS
     LINES: tl.constexpr = TILE.value.LINES
+    PARTS: tl.constexpr = TILE.value.PARTS
     FLOAT: tl.constexpr = TILE.value.FLOAT
-    block = load(matrix_ptr + block_at, block_mask)
-    element = tl.arange(0, POSITIONS)
-    down_a_line = tl.arange(0, TILE.value.MATRICES * POSITIONS) * LINES
+    word, lane = tl.arange(0, POSITIONS * PARTS), tl.arange(0, TILE.value.MATRICES * POSITIONS * PARTS)
+    if TILE.value.BYTES:  # or each line's gather would widen the whole block
+        block = block.to(tl.float16)
+    down_a_line = (lane & -PARTS) * LINES + (lane & PARTS - 1)
     for k in range(height):
         line = first_line + k
         low, high = held(line, n, TILE.value.SKIP, TILE)
         start = tl.maximum(first, low)
-        mask = matrices & (element < tl.maximum(tl.minimum(first + POSITIONS, high) - start, 0).to(tl.int32))
-        at = packed_at + (packed_origin(line, n, TILE) + start) + element
-        index = tl.minimum(down_a_line + ((start - first) * LINES + k).to(tl.int32), block.numel - 1)
+        mask = matrices & (word < tl.maximum(tl.minimum(first + POSITIONS, high) - start, 0).to(tl.int32) * PARTS)
+        at = packed_at + (packed_origin(line, n, TILE) + start) * PARTS + word
+        index = tl.minimum(down_a_line + ((start - first) * LINES + k).to(tl.int32) * PARTS, block.numel - 1)
         words = tl.reshape(gather(block, index, TILE), at.shape)
         if FLOAT != "":
             own = widen(words, FLOAT)
-            mirror = widen(load(matrix_ptr + (matrix_at + (line * row_stride + start) + element), mask), FLOAT)
-            words = narrow(tl.where(element == (line - start).to(tl.int32), own, own + mirror), FLOAT)
-        tl.store(packed_ptr + at, words, mask)
+            mirror = widen(load(matrix_ptr + (matrix_at + (line * row_stride + start * PARTS) + word), mask), FLOAT)
+            on_diagonal = word >> TILE.value.PART_BITS == (line - start).to(tl.int32)
+            words = narrow(tl.where(on_diagonal, own, own + mirror), FLOAT)
+        tl.store(packed_ptr + at, words.to(packed_ptr.dtype.element_ty), mask)
 
 
 @triton.jit
-def _unpack_strip(
-    packed: tl.tensor, n: tl.tensor, first_line: tl.tensor, height: tl.tensor, first: tl.tensor,
-    low: tl.tensor, high: tl.tensor, TILE: tl.constexpr,
-) -> tl.tensor:
-    """A [POSITIONS, LINES] tile from position `first`, of which the strip holds [low, high).
-
-    Packed lines are unevenly spaced, so the box takes the least spacing, and each line lies a little further into it.
-    """
+def _store_turned(
+    block: tl.tensor, packed: tl.tensor, batch_stride: tl.tensor, matrices: tl.tensor, n: tl.tensor,
+    first_line: tl.tensor, height: tl.tensor, first: tl.tensor, TILE: tl.constexpr,
+) -> None:
+    """Transpose a block whose lines all hold its first position, and store each as a box of one row."""
     POSITIONS: tl.constexpr = TILE.value.POSITIONS
     LINES: tl.constexpr = TILE.value.LINES
-    GROWING: tl.constexpr = TILE.value.GROWING
-    SKIP: tl.constexpr = TILE.value.SKIP
-    SYMMETRIC: tl.constexpr = TILE.value.MODE == "unpack_symmetric"
-    spacing = first_line + (1 - SKIP) if GROWING else n - first_line - height + (1 - SKIP)
-    reach = (high - low).to(tl.int32) + ((height - 1) * (height - 2) >> 1)
-    start, rows, row_stride = packed_origin(first_line, n, TILE) + low, height, spacing
-
-    # Rows that overlap would be copied one at a time, so short lines come as one run, in whole rows of the span.
-    SPAN: tl.constexpr = 2 * POSITIONS
-    pitch, lead = height * 0 + SPAN, height * 0
-    if spacing < reach:
-        pitch = spacing.to(tl.int32)
-        rows = tiles_along((height - 1) * pitch + reach, SPAN)
-        lead = tl.maximum(start + rows * SPAN - (n * (n + (1 - 2 * SKIP)) >> 1), 0).to(tl.int32)  # to end in bounds
-        start, row_stride, reach = start - lead, spacing * 0 + SPAN, reach * 0 + SPAN
-    span = load_span(packed + start, row_stride, arange_along(LINES, 1) < rows, reach, LINES, SPAN)
-
-    # Both count from the strip's first line.
-    line, position = tl.arange(0, LINES)[None, :], arange_along(POSITIONS, 1) + (first - first_line).to(tl.int32)
-    if SYMMETRIC:
-        line, position = mirrored_inside(line, position, TILE)
-    skew = line * (line - 1 if GROWING else 2 * height - 3 - line) >> 1
-    index = line * pitch + skew + (position + ((first_line - low).to(tl.int32) + lead))
-    words = gather(span, clamp(index, span.numel - 1), TILE)
-    if SKIP == 1 or not SYMMETRIC:
-        words &= holds(line, position, TILE).to(words.dtype)
-    return words
+    MATRICES: tl.constexpr = TILE.value.MATRICES
+    position, row = tl.arange(0, POSITIONS), arange_along(LINES, 2 if MATRICES > 1 else 1)
+    turned, at = tl.trans(tl.reshape(block, (MATRICES * POSITIONS, LINES))), row * n + position
+    if MATRICES > 1:
+        turned = tl.reshape(turned, (LINES, MATRICES, POSITIONS))
+        at += offset(arange_along(MATRICES, 1).to(tl.int64), batch_stride)
+    for k in range(height):
+        line = first_line + k
+        _, high = held(line, n, TILE.value.SKIP, TILE)
+        mask = (row >= k) & (row < k + 1) & (position < clamp(high - first, POSITIONS).to(tl.int32))
+        tl.store(packed + (packed_origin(line, n, TILE) + first - k * n) + at, turned, mask & matrices)
 
 
 @autotune(CONFIGS, key=["MODE"])
@@ -123,44 +99,37 @@ def transposed_triangles(
     outer_size: tl.tensor, matrix_outer_stride: tl.tensor, packed_outer_stride: tl.tensor,
     slots: tl.tensor, pairs: tl.tensor, tiles: tl.tensor, TILE: tl.constexpr,
 ) -> None:
-    """As `triangle`, where a line is a column of the matrix. A symmetric matrix's columns are also its rows."""
-    MODE: tl.constexpr = TILE.value.MODE
+    """As `triangle` packs, where a line is a column of the matrix, whose rows are `row_stride` words apart."""
     POSITIONS: tl.constexpr = TILE.value.POSITIONS
     LINES: tl.constexpr = TILE.value.LINES
     MATRICES: tl.constexpr = TILE.value.MATRICES
+    PARTS: tl.constexpr = TILE.value.PARTS
     first_tile, last_tile = own_tiles(tiles, True)
     for tile in range(first_tile, last_tile):
         rest, strip, first, exists = locate_tile(tile, n, slots, pairs, TILE)
         if exists:
             rest, matrix, count, matrices = take_axis(rest, batch, MATRICES, 1, outer_size is None, 1, True)
             _, matrix_at, packed_at = outer_offsets(rest, outer_size, matrix_outer_stride, packed_outer_stride, TILE)
-            first_line, height, lines = tile_axis(strip, n, LINES, 0)
+            first_line, height, _ = tile_axis(strip, n, LINES, 0)
             _, end = strip_range(strip, n, TILE)
-            _, width, positions = tile_axis(0, end - first, POSITIONS, 1)
+            _, _, positions = tile_axis(0, end - first, POSITIONS, 1)
             at = matrix_at + offset(indices(matrix, MATRICES, 2), matrix_batch_stride)
-            at = at + indices(first, POSITIONS, 1) * row_stride + indices(first_line, LINES, 0)
-            mask = positions & lines
+            at = at + indices(first, POSITIONS, 1) * row_stride + indices(first_line * PARTS, LINES * PARTS, 0)
+            mask = positions & (tl.arange(0, LINES * PARTS) < height * PARTS)
             if MATRICES > 1:
                 mask = (arange_along(MATRICES, 2) < count) & mask
-            matrix_at = matrix_at + offset(indices(matrix, MATRICES, 1), matrix_batch_stride)
-            packed_at = packed_at + offset(indices(matrix, MATRICES, 1), packed_batch_stride)
-
-            if MODE == "pack" or MODE == "pack_sum":
-                _pack_strip(
-                    matrix_ptr, packed_ptr, matrix_at, packed_at, matrices, at, mask, n, row_stride,
-                    first_line, height, first, TILE,
+            block = load(matrix_ptr + at, mask)
+            gathers = True
+            if TILE.value.TURNS:
+                # A store that starts within a block of the buffer would go one word at a time.
+                gathers = False if TILE.value.GROWING else first_line + height + TILE.value.SKIP > first + 1
+                if gathers == 0:
+                    packed = packed_ptr + (packed_at + offset(matrix, packed_batch_stride))
+                    _store_turned(block, packed, packed_batch_stride, matrices, n, first_line, height, first, TILE)
+            if gathers:
+                each = indices(matrix, MATRICES, 1)
+                _store_gathered(
+                    block, matrix_ptr, packed_ptr, matrix_at + offset(each, matrix_batch_stride),
+                    packed_at + offset(each, packed_batch_stride), matrices, n, row_stride, first_line, height, first,
+                    TILE,
                 )
-            else:
-                longest_line = first_line + (height - 1 if TILE.value.GROWING else 0)
-                low, high = held(longest_line, n, TILE.value.SKIP, TILE)
-                low, high = tl.maximum(first, low), tl.minimum(first + width, high)
-                if low < high:
-                    words = _unpack_strip(packed_ptr + packed_at, n, first_line, height, first, low, high, TILE)
-                    tl.store(matrix_ptr + at, words, mask)
-                    if MODE == "unpack_symmetric":
-                        rows_at = matrix_at + indices(first_line, LINES, 1) * row_stride
-                        mirror_at = rows_at + indices(first, POSITIONS, 0)
-                        mirror_mask = (arange_along(LINES, 1) < height) & (tl.arange(0, POSITIONS) < width)
-                        tl.store(matrix_ptr + mirror_at, tl.trans(words), mirror_mask)
-                else:
-                    store_zeros(matrix_ptr + at, mask)
