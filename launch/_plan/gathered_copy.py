@@ -133,7 +133,7 @@ def _arguments(tile: Tile, x_offset: int, on_chip: bool) -> dict[str, Any]:
             "x_offset": x_offset + sum((axis.size - 1) * min(axis.x, 0) for axis in cell),
             "origin": -sum(end for end, place in zip(ends, tile.places, strict=True) if place < 0),
             "cell_reach": sum(map(abs, ends[:len(cell)])), "line_stride": tile.line_stride,
-            "LINES": tile.lines, "SPAN": tile.span, "SPAN_BITS": tile.span.bit_length() - 1,
+            "SPANS": tile.lines, "SPAN": tile.span, "SPAN_BITS": tile.span.bit_length() - 1,
             "REVERSED": any(place < 0 for place in tile.places[len(cell):]),
         }
     return args

@@ -1,7 +1,7 @@
 """A copy whose inner axes are short, stepped or reversed. `roll` and the slices use it in place of their own kernels.
 
 A tile stores ROWS runs of y. A run is a stretch of `cells`, and a *cell* is up to three whole axes, such as a pixel's
-channels. On Ascend the tile is gathered from LINES dense spans of x, where each axis has a stride of its own, its
+channels. On Ascend the tile is gathered from SPANS dense spans of x, where each axis has a stride of its own, its
 *place*. A GPU's cache holds the spans, so there the places are x's strides.
 """
 
@@ -141,7 +141,7 @@ def gathered_copy(
             row = as_index(row, TILE.value.WIDE)
         pattern = pattern + (row * rows_place)[:, None]
     if ON_CHIP:
-        pattern = clamp(pattern, TILE.value.LINES * TILE.value.SPAN - 1)
+        pattern = clamp(pattern, TILE.value.SPANS * TILE.value.SPAN - 1)
     if TILE.value.FILL is not None:
         fill = tl.broadcast(fill_words(column, y_ptr, TILE), pattern)[0]
         margins = fill & ~copied
@@ -195,10 +195,10 @@ def _gather_tile(
     TILE: tl.constexpr,
 ) -> tl.tensor:
     """Load the spans as far as the place `last`, and gather from them."""
-    LINES: tl.constexpr = TILE.value.LINES
+    SPANS: tl.constexpr = TILE.value.SPANS
     SPAN: tl.constexpr = TILE.value.SPAN
-    lines = first_of((last >> TILE.value.SPAN_BITS) + 1, LINES, 1)
-    spans = load_span(pointer, line_stride, lines, (last & SPAN - 1) + 1, LINES, SPAN)
+    lines = first_of((last >> TILE.value.SPAN_BITS) + 1, SPANS, 1)
+    spans = load_span(pointer, line_stride, lines, (last & SPAN - 1) + 1, SPANS, SPAN)
     if TILE.value.REVERSED:
         pattern = tl.maximum(pattern + moved, 0)
     return gather(spans, pattern, TILE)

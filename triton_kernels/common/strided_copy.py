@@ -46,8 +46,6 @@ def _transposing_shape(args: Arguments) -> list[int]:
     """The buffer holds the tile in both orders. The stored runs get the longer side, since short stores cost more."""
     word = word_bytes(args["y_ptr"])
     elements, least = args["TILE_BYTES"] // (2 * word), BUFFER_BLOCK // word
-    if args.get("FILL_WORDS", 1) > 1:
-        elements //= 4
     grow = power_of_two if args["size_bucket"] else power_of_four
     columns = max(256 // word, elements // max(grow(args["size1"], elements), least))
     columns = min(max(grow(args["size0"], columns), least), columns, elements // least)
