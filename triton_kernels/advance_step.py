@@ -12,9 +12,10 @@ from tilemove.triton_kernels.common.halves import (
     store_tile,
     store_vector,
 )
-from tilemove.triton_kernels.common.slots import slots_in, table_column, table_entries
+from tilemove.triton_kernels.common.lanes import divide, divide_by, less
+from tilemove.triton_kernels.common.slots import as_position, slots_in, table_entries
 from tilemove.triton_kernels.common.targets import ASCEND, GPU, INTERPRETER
-from tilemove.triton_kernels.common.tiles import arange_along, offset, own_tiles, tile_axis
+from tilemove.triton_kernels.common.tiles import arange_along, as_index, offset, own_tiles, tile_axis
 from tilemove.triton_kernels.common.tuning import Config, autotune, heuristics, unspecialised
 
 # A tile's bytes count one int64 tensor's.
@@ -31,6 +32,8 @@ STATE = ["tokens_ptr", "positions_ptr", "lengths_ptr", "slots_ptr"]
 
 def _block_rows(args: Arguments, rows: int, columns: int = 1) -> int:
     most = args["TILE_BYTES"] // 8 // columns
+    if args["TARGET"].loops_over_tiles and args["size_bucket"] > 1:
+        most *= 4  # enough rows for every core to fill tiles that repay their instructions
     if args["TARGET"].pads_buffer and columns > 1 and args["tokens_stride"] is not None:
         most //= 2  # each strided word takes a whole block of the buffer
     return most if args["TARGET"].compiles else min(most, power_of_two(max(rows, 2)))
@@ -52,36 +55,34 @@ def _speculative_tiling(args: Arguments) -> Arguments:
 @triton.jit
 def _slots(
     table_ptr: tl.tensor, low: tl.tensor, high: tl.tensor, row: tl.tensor, present: tl.tensor,
-    height: tl.tensor, width: tl.tensor, row_stride: tl.tensor, column_stride: tl.tensor, TILE: tl.constexpr,
+    height: tl.tensor, width: tl.tensor, row_stride: tl.tensor, column_stride: tl.tensor, extent: tl.tensor,
+    TILE: tl.constexpr,
 ) -> tuple:
     """The slots of positions (low, high) in table rows `row`; -1 outside the table or the slot's dtype.
 
     A negative entry names no block, and gives -1 too, unless CANN.
     """
     CANN: tl.constexpr = TILE.value.CANN
-    if TILE.value.LOG2 is not None:
-        row = row.to(tl.int32)
-    column, within, valid = table_column(low, high, TILE)
-    valid = present & valid & (column < tl.cast(width, column.dtype) * (height if CANN else 1))
-
-    column = tl.where(valid, column, 0)
+    position, valid = as_position(low, high, TILE)
+    column, within = divide_by(position, TILE.value.PAGE_SIZE, TILE)
+    valid = present & valid & less(column, tl.cast(width, column.dtype) * (height if CANN else 1))
     if not CANN:
-        at = offset(tl.where(valid, row, 0), row_stride) + offset(column, column_stride)
+        at = offset(row, row_stride) + offset(column, column_stride)
     elif row_stride is None:  # the table is one flat run
         at = offset(column, column_stride)
     else:
-        flat_row = column.to(tl.int64) // width
-        at = flat_row * row_stride + offset(column - flat_row * width, column_stride)
-    block_low, block_high = table_entries(table_ptr, at, valid, TILE)
+        flat_row, column = divide(column, width, TILE)
+        at = flat_row * row_stride + offset(column, column_stride)
+    block_low, block_high = table_entries(table_ptr, at, valid, extent, TILE)
     if CANN:
         lead = row * width
-        lead_high = (lead >> 32).to(tl.int32) if TILE.value.LOG2 is None else 0
-        was_negative = block_high < 0
+        lead_high = (lead >> 32).to(tl.int32) if TILE.value.WIDE else 0
+        was_negative = block_high >> 31 != 0
         block_low, block_high = add(block_low, block_high, lead.to(tl.int32), lead_high)
-        valid = valid & (was_negative | (block_high >= 0))
+        valid = valid & (was_negative | (block_high >> 31 == 0))
     else:
-        valid = valid & (block_high >= 0)
-    return slots_in(block_low, block_high, within, valid, TILE)
+        valid = valid & (block_high >> 31 == 0)
+    return slots_in(block_low, block_high, within, valid, TILE.value.TABLE_HALVES == 1 and not CANN, TILE)
 
 
 @triton.jit
@@ -105,7 +106,7 @@ def advance_step(
     sampled_stride: tl.tensor, table_row_stride: tl.tensor, table_stride: tl.tensor,
     tokens_padding_stride: tl.tensor, positions_padding_stride: tl.tensor, slots_padding_stride: tl.tensor,
     requests: tl.tensor, width: tl.tensor, advancing: tl.tensor, queries: tl.tensor, padding: tl.tensor,
-    tiles: tl.tensor, TILE: tl.constexpr,
+    extent: tl.tensor, tiles: tl.tensor, TILE: tl.constexpr,
 ) -> None:
     """Advance the first `advancing` rows, and reset `padding` rows from row `queries` on."""
     BLOCK: tl.constexpr = TILE.value.BLOCK
@@ -115,7 +116,7 @@ def advance_step(
     SLOTS: tl.constexpr = TILE.value.SLOTS_HALVES
     first_tile, last_tile = own_tiles(tiles, TILE.value.TARGET.loops_over_tiles)
     for tile in range(first_tile, last_tile):
-        first, count, present = tile_axis(tl.cast(tile, tl.int64), advancing, BLOCK, 0)
+        first, count, _present = tile_axis(tl.cast(tile, tl.int64), advancing, BLOCK, 0)
         if first < advancing:
             token_low, token_high = load_vector(
                 sampled_ptr, first, count, sampled_stride, TILE.value.SAMPLED_HALVES, BLOCK
@@ -125,9 +126,9 @@ def advance_step(
             if table_ptr is None:
                 slot_low, slot_high = index * 0 - 1, index * 0 - 1
             else:
-                row = (first if TILE.value.LOG2 is None else first.to(tl.int32)) + index
+                row, present = as_index(first, TILE.value.WIDE) + index, less(index, count)
                 slot_low, slot_high = _slots(
-                    table_ptr, low, high, row, present, requests, width, table_row_stride, table_stride, TILE
+                    table_ptr, low, high, row, present, requests, width, table_row_stride, table_stride, extent, TILE
                 )
             next_low, next_high = increment(low, high)
             if TILE.value.TARGET.has_warps:
@@ -154,7 +155,7 @@ def advance_step_speculative(
     drafts_row_stride: tl.tensor,
     tokens_stride: tl.tensor, positions_stride: tl.tensor, lengths_stride: tl.tensor, slots_stride: tl.tensor,
     sampled_stride: tl.tensor, table_stride: tl.tensor, drafts_stride: tl.tensor, accepted_stride: tl.tensor,
-    requests: tl.tensor, width: tl.tensor, entries: tl.tensor, tiles: tl.tensor, TILE: tl.constexpr,
+    requests: tl.tensor, width: tl.tensor, entries: tl.tensor, extent: tl.tensor, tiles: tl.tensor, TILE: tl.constexpr,
 ) -> None:
     """Advance `entries` positions of each request; its tokens become the last valid sample, then the drafts."""
     ROWS: tl.constexpr = TILE.value.ROWS
@@ -173,12 +174,12 @@ def advance_step_speculative(
                 sampled_ptr, row, rows, sampled_row_stride, column, columns, sampled_stride,
                 TILE.value.SAMPLED_HALVES, ROWS, COLUMNS,
             )
-            valid_samples = tl.minimum(valid_samples, tl.min(tl.where(high < 0, start + index, entries), 1))
+            valid_samples = tl.minimum(valid_samples, tl.min(tl.where(less(high, 0), start + index, entries), 1))
             # The best choice among the columns seen so far; a later pass may still replace it.
             choice = tl.minimum(tl.where(valid_samples == 0, entries, valid_samples) - start, columns) - 1
             chosen = index == choice[:, None]
-            token_low = tl.where(choice < 0, token_low, tl.sum(tl.where(chosen, low, 0), 1))
-            token_high = tl.where(choice < 0, token_high, tl.sum(tl.where(chosen, high, 0), 1))
+            token_low = tl.where(less(choice, 0), token_low, tl.sum(tl.where(chosen, low, 0), 1))
+            token_high = tl.where(less(choice, 0), token_high, tl.sum(tl.where(chosen, high, 0), 1))
 
             drafts = tl.minimum(entries - 1 - start, COLUMNS)
             draft_low, draft_high = load_tile(
@@ -194,10 +195,11 @@ def advance_step_speculative(
                 slot_low, slot_high = low * 0 - 1, low * 0 - 1
             else:
                 each_row = tl.broadcast_to(row_index, low.shape)
-                table_row = (row if TILE.value.LOG2 is None else row.to(tl.int32)) + each_row
-                present = (each_row < rows) & (tl.broadcast_to(index, low.shape) < columns)
+                table_row = as_index(row, TILE.value.WIDE) + each_row
+                present = less(each_row, rows) & less(tl.broadcast_to(index, low.shape), columns)
                 slot_low, slot_high = _slots(
-                    table_ptr, low, high, table_row, present, requests, width, table_row_stride, table_stride, TILE
+                    table_ptr, low, high, table_row, present, requests, width, table_row_stride, table_stride, extent,
+                    TILE,
                 )
             next_low, next_high = increment(low, high)
             if TILE.value.TARGET.has_warps:

@@ -18,7 +18,8 @@ from tilemove.triton_kernels.common.blocks import (
     tile_shape,
     word_bytes,
 )
-from tilemove.triton_kernels.common.counts import block_start, clamped, count_at, find_block, search
+from tilemove.triton_kernels.common.counts import block_start, clamped, count_at, find_block
+from tilemove.triton_kernels.common.segments import bisect_once
 from tilemove.triton_kernels.common.targets import ASCEND, GPU, INTERPRETER, VECTOR_BYTES, Target
 from tilemove.triton_kernels.common.tiles import (
     along,
@@ -46,6 +47,8 @@ CONFIGS = [
 ]
 # Rows up to this many bytes are loaded once and repeated on chip.
 STAGED_ROW = 128
+# Under this many copies of each row, on average, a block of counts would leave most of a tall tile idle.
+FEW_COPIES = 4
 # Tiles that a program writes, at most, after one search; small outputs keep enough programs to fill a GPU.
 TILES_PER_CHUNK, FEWEST_CHUNKS = 4, 512
 
@@ -54,7 +57,7 @@ def counts_per_block(target: Target, row_bytes: int) -> int:
     """Enough counts that a block usually fills a tile, few enough that reading them costs little."""
     if not target.compiles:
         return 1024
-    return 256 if row_bytes <= 16 else 64
+    return 256 if row_bytes <= 16 and target.has_warps else 64
 
 
 def _block_shape(args: Arguments) -> list[int]:
@@ -72,6 +75,8 @@ def _block_shape(args: Arguments) -> list[int]:
         # Leave room for several rows, which then share one look-up.
         blocks = tile_shape(elements // 4, limits, [0] if args["feeds_stride0"] is None else [0, 1])
     rows = elements // math.prod(blocks)
+    if target.has_warps and args["rows"] < FEW_COPIES * args["n"]:
+        rows = min(rows, 2 * args["COUNTS"])  # a tile ends with its block of counts
     return [*blocks, rows if target.compiles else min(rows, power_of_two(max(args["rows"], 2)))]
 
 
@@ -168,7 +173,11 @@ def _repeat_by_search(
             staged = tl.reshape(load(feeds_ptr + at, columns & along(used, DIM)), (COUNTS * WIDTH,))
         for done in range(0, (end - row).to(tl.int32), ROWS):
             to, mask = _rows(row + done, end, out_row_stride, out_at, columns, TILE)
-            source = search(ends, done + tl.arange(0, ROWS), TILE)
+            source = tl.full((ROWS,), -1, tl.int32)
+            for level in tl.static_range(1, 11):  # unrolled, since a block's rows meet most of its counts
+                if COUNTS >> level > 0:
+                    source = bisect_once(ends, None, source, COUNTS >> level, done + tl.arange(0, ROWS), TILE)
+            source += 1
             if TILE.value.STAGED:
                 if WIDTH > 1:  # a broadcast would make every element of a row repeat the search
                     element = tl.arange(0, ROWS * WIDTH)

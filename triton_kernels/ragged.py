@@ -3,43 +3,71 @@
 import triton
 import triton.language as tl
 
-from tilemove.triton_kernels.common.blocks import Arguments, cdiv, power_of_two
-from tilemove.triton_kernels.common.halves import add, joined, load_vector, store_vector
-from tilemove.triton_kernels.common.on_chip import below, clamp, gather
+from tilemove.triton_kernels.common.blocks import INDEX_SPAN, Arguments, cdiv, power_of_two
+from tilemove.triton_kernels.common.halves import add, load_vector, store_vector
+from tilemove.triton_kernels.common.lanes import divide_by, in_range, less
+from tilemove.triton_kernels.common.look_up import load_halves, load_index
 from tilemove.triton_kernels.common.runs import load_if
 from tilemove.triton_kernels.common.segments import find_segments, next_segment, own_segments
-from tilemove.triton_kernels.common.slots import slots_in, table_column, table_entries
+from tilemove.triton_kernels.common.slots import as_position, slots_in, table_entries
 from tilemove.triton_kernels.common.targets import ASCEND, GPU, INTERPRETER
-from tilemove.triton_kernels.common.tiles import offset, own_tiles
+from tilemove.triton_kernels.common.tiles import as_index, offset, own_tiles
 from tilemove.triton_kernels.common.tuning import Config, autotune, heuristics, unspecialised
-from tilemove.triton_kernels.common.words import load
 
 # A tile's bytes count one int64 tensor's.
 CONFIGS = [
-    Config(ASCEND, 2048),
-    Config(ASCEND, 512),
-    Config(GPU, 1024, warps=4),
-    Config(GPU, 256, warps=1),
-    Config(GPU, 4096, warps=8),
+    Config(ASCEND, 16384),
+    Config(ASCEND, 4096),
+    Config(GPU, 8192, warps=4),
+    Config(GPU, 2048, warps=1),
+    Config(GPU, 4096, warps=4),
     Config(INTERPRETER, 1 << 17),
 ]
-# The entries of a table's row that are staged at a time.
-STAGED_ENTRIES = tl.constexpr(1024)
+# Ascend's tile for a small call, and for one whose every token takes a row of its buffer. A GPU's small one is half.
+SMALL_BLOCK = 256
 
 
 def _tiling(args: Arguments) -> Arguments:
-    block, tokens = args["TILE_BYTES"] // 8, args["tokens"]
-    if not args["TARGET"].compiles:
+    target, block, tokens = args["TARGET"], args["TILE_BYTES"] // 8, args["tokens"]
+    if not target.compiles:
         block = min(block, power_of_two(max(tokens, 2)))
-    # Cores that take one segment after another all get a chunk, however short the batch.
-    step = min(block, cdiv(tokens, args["cores"])) if args["TARGET"].loops_over_tiles else block
-    return {"BLOCK": block, "step": step, "tiles": cdiv(tokens, step)}
+    elif not target.loops_over_tiles:
+        block = block if args["size_bucket"] else SMALL_BLOCK // 2
+    elif not args["ON_CHIP"] or args.get("extent") or tokens <= SMALL_BLOCK * args["cores"]:
+        block = SMALL_BLOCK
+    elif args.get("starts_ptr") is not None or args.get("table_ptr") is not None:
+        block //= 2  # the buffer also holds spans of those
+    # Cores get equally many tiles, however short the batch.
+    step = cdiv(tokens, args["cores"] * cdiv(tokens, args["cores"] * block)) if target.loops_over_tiles else block
+    as_runs = target.box_masks_only and not args["ON_CHIP"]
+    return {"BLOCK": block, "AS_RUNS": as_runs, "INDEX_SPAN": INDEX_SPAN, "step": step, "tiles": cdiv(tokens, step)}
 
 
 @triton.jit
-def _tile_tokens(tile: tl.tensor, step: tl.tensor, tokens: tl.tensor) -> tuple:
-    first = tl.cast(tile, tl.int64) * step
+def _tile_tokens(tile: tl.tensor, step: tl.tensor, tokens: tl.tensor, TILE: tl.constexpr) -> tuple:
+    first = as_index(tile, TILE.value.WIDE) * step
     return first, tl.minimum(first + step, tokens)
+
+
+@triton.jit
+def _write_range(
+    starts_ptr: tl.tensor, out_ptr: tl.tensor, first: tl.tensor, stop: tl.tensor,
+    segment: tl.tensor, origin: tl.tensor, inside: tl.tensor, starts_stride: tl.tensor, out_stride: tl.tensor,
+    TILE: tl.constexpr,
+) -> None:
+    """The positions of the tokens from `first` to `stop`. Their `segment`, its `origin` and `inside` may be scalars."""
+    BLOCK: tl.constexpr = TILE.value.BLOCK
+    lead, index = first - origin, tl.arange(0, BLOCK)
+    if TILE.value.WIDE:
+        low, high = add(lead.to(tl.int32), (lead >> 32).to(tl.int32), index, 0)
+    else:
+        low, high = lead + index, index * 0
+    if starts_ptr is not None:
+        at = offset(tl.where(inside, segment, 0), starts_stride)
+        start_low, start_high = load_halves(starts_ptr, at, inside, TILE.value.STARTS_HALVES, TILE)
+        low, high = add(low, high, start_low, start_high)
+    kept, count = tl.where(inside, -1, 0), (stop - first).to(tl.int32)
+    store_vector(out_ptr, low & kept, high & kept, first, count, out_stride, TILE.value.OUT_HALVES, BLOCK)
 
 
 @autotune(CONFIGS, key=[])
@@ -51,98 +79,55 @@ def ragged_range(
     TILE: tl.constexpr,
 ) -> None:
     """out[t] = starts[s] + t - offsets[s] for token t of segment s, and 0 for padding."""
-    BLOCK: tl.constexpr = TILE.value.BLOCK
-    HALVES: tl.constexpr = TILE.value.OUT_HALVES
-    if TILE.value.TARGET.box_masks_only:
-        first_tile, last_tile = own_tiles(tiles, True)
-        for tile in range(first_tile, last_tile):
-            token, stop = _tile_tokens(tile, step, tokens)
-            first_entry, last_entry = own_segments(offsets_ptr, offsets_stride, segments, tokens, token, stop)
+    first_tile, last_tile = own_tiles(tiles, TILE.value.TARGET.loops_over_tiles)
+    for tile in range(first_tile, last_tile):
+        first, stop = _tile_tokens(tile, step, tokens, TILE)
+        if TILE.value.AS_RUNS:  # one segment after another
+            first_entry, last_entry = own_segments(offsets_ptr, offsets_stride, segments, first, stop, TILE)
             for entry in range(first_entry, last_entry):
                 segment, origin, _high, inside, end = next_segment(
-                    offsets_ptr, offsets_stride, tokens, entry, last_entry, token, stop
+                    offsets_ptr, offsets_stride, tokens, entry, last_entry, first, stop, TILE
                 )
-                value = token - origin
-                if starts_ptr is not None:
-                    value += load_if(starts_ptr, offset(segment, starts_stride), inside)
-                low, high = add(value.to(tl.int32), (value >> 32).to(tl.int32), tl.arange(0, BLOCK), 0)
-                kept, count = tl.where(inside, -1, 0), (end - token).to(tl.int32)
-                store_vector(out_ptr, low & kept, high & kept, token, count, out_stride, HALVES, BLOCK)
-                token = end
-    else:
-        first, stop = _tile_tokens(tl.program_id(0), step, tokens)
-        token = first + tl.arange(0, BLOCK)
-        segment, origin, _high, inside = find_segments(offsets_ptr, offsets_stride, segments, tokens, token)
-        value = token - origin
-        if starts_ptr is not None:
-            value += tl.load(starts_ptr + offset(segment, starts_stride), inside, 0).to(tl.int64)
-        low, high, kept = value.to(tl.int32), (value >> 32).to(tl.int32), tl.where(inside, -1, 0)
-        store_vector(out_ptr, low & kept, high & kept, first, (stop - first).to(tl.int32), out_stride, HALVES, BLOCK)
-
-
-@triton.jit
-def _on_this_rank(low: tl.tensor, high: tl.tensor, rank: tl.tensor, TILE: tl.constexpr) -> tuple:
-    """A position among those that context parallelism deals to `rank`; negative if it is negative or another's."""
-    RANKS: tl.constexpr = TILE.value.RANKS
-    INTERLEAVE: tl.constexpr = TILE.value.INTERLEAVE
-    if RANKS > 1:
-        if TILE.value.LOG2 is None:
-            position, interleave = joined(low, high), tl.full((), INTERLEAVE, tl.int64)
-            turn = position // interleave
-            own_turn = turn // tl.full((), RANKS, tl.int64)
-            mine = (high >= 0) & (turn - own_turn * RANKS == rank)
-            position += (own_turn - turn) * interleave
-            low, high = position.to(tl.int32), (position >> 32).to(tl.int32)
+                _write_range(starts_ptr, out_ptr, first, end, segment, origin, inside, starts_stride, out_stride, TILE)
+                first = end
         else:
-            mine = (low >> TILE.value.INTERLEAVE_LOG2) & (RANKS - 1) == rank
-            low = (low >> TILE.value.RANKS_LOG2) & -INTERLEAVE | low & (INTERLEAVE - 1)
-        high = tl.where(mine, high, -1)
-    return low, high
+            token = first + tl.arange(0, TILE.value.BLOCK)
+            segment, origin, _high, inside = find_segments(
+                offsets_ptr, offsets_stride, segments, tokens, token, first, stop - 1, TILE
+            )
+            _write_range(starts_ptr, out_ptr, first, stop, segment, origin, inside, starts_stride, out_stride, TILE)
 
 
 @triton.jit
-def _staged_entries(
-    row_ptr: tl.tensor, column: tl.tensor, valid: tl.tensor, width: tl.tensor, TILE: tl.constexpr
-) -> tuple:
-    """Entries of one contiguous row of the table, gathered from as many spans of it as the `valid` columns meet."""
-    HALVES: tl.constexpr = TILE.value.TABLE_HALVES
-    low, high, index = tl.zeros_like(column), tl.zeros_like(column), tl.arange(0, STAGED_ENTRIES * HALVES)
-    lowest, highest = tl.min(tl.where(valid, column, width), 0), tl.max(tl.where(valid, column, -1), 0)
-    for start in range(lowest, highest + 1, STAGED_ENTRIES):
-        span = load(row_ptr + start * HALVES + index, index < (highest + 1 - start) * HALVES)
-        at, earlier = clamp(column - start, STAGED_ENTRIES - 1) * HALVES, below(column, start)
-        low = low & earlier | gather(span, at, TILE) & (earlier ^ -1)
-        if HALVES == 2:
-            high = high & earlier | gather(span, at + 1, TILE) & (earlier ^ -1)
-    if HALVES == 1:
-        high = low >> 31
-    return low, high
+def _on_this_rank(position: tl.tensor, valid: tl.tensor, rank: tl.tensor, TILE: tl.constexpr) -> tuple:
+    """A position among those that context parallelism deals to `rank`, and whether it is one of them."""
+    if TILE.value.RANKS > 1:
+        turn, within = divide_by(position, TILE.value.INTERLEAVE, TILE)
+        own_turn, owner = divide_by(turn, TILE.value.RANKS, TILE)
+        position = own_turn * tl.full((), TILE.value.INTERLEAVE, position.dtype) + within
+        valid = valid & (owner == rank)
+    return position, valid
 
 
 @triton.jit
 def _write_slots(
     positions_ptr: tl.tensor, table_ptr: tl.tensor, out_ptr: tl.tensor, first: tl.tensor, stop: tl.tensor,
-    row: tl.tensor, inside: tl.tensor, height: tl.tensor, width: tl.tensor, rank: tl.tensor,
+    row: tl.tensor, inside: tl.tensor, width: tl.tensor, extent: tl.tensor, rank: tl.tensor,
     positions_stride: tl.tensor, table_row_stride: tl.tensor, table_stride: tl.tensor, out_stride: tl.tensor,
     TILE: tl.constexpr,
 ) -> None:
-    """The slots of the tokens from `first` to `stop`. The table `row`, and `inside`, are broadcast over them."""
+    """The slots of the tokens from `first` to `stop`. Their table `row`, and `inside`, may be scalars."""
     BLOCK: tl.constexpr = TILE.value.BLOCK
-    count, inside = (stop - first).to(tl.int32), inside & (row >= 0) & (row < height)
+    count = (stop - first).to(tl.int32)
     low, high = load_vector(positions_ptr, first, count, positions_stride, TILE.value.POSITIONS_HALVES, BLOCK)
-    low, high = _on_this_rank(low, high, rank, TILE)
-    column, within, valid = table_column(low, high, TILE)
-    valid = valid & (column < width) & (tl.arange(0, BLOCK) < tl.where(inside, count, 0))
-    row_at = offset(tl.where(inside, row, 0), table_row_stride)
-    if table_ptr is None:
-        block_low, block_high = low, high
-    elif TILE.value.STAGES_TABLE:
-        row_ptr = table_ptr + row_at * TILE.value.TABLE_HALVES
-        block_low, block_high = _staged_entries(row_ptr, column, valid, width, TILE)
-    else:
-        at = row_at.to(column.dtype) + offset(tl.where(valid, column, 0), table_stride)
-        block_low, block_high = table_entries(table_ptr, at, valid, TILE)
-    low, high = slots_in(block_low, block_high, within, valid & (block_high >= 0), TILE)
+    position, valid = as_position(low, high, TILE)
+    position, valid = _on_this_rank(position, valid, rank, TILE)
+    column, within = divide_by(position, TILE.value.PAGE_SIZE, TILE)
+    valid = valid & less(column, width) & less(tl.arange(0, BLOCK), tl.where(inside, count, 0))
+    if table_ptr is not None:
+        at = offset(as_index(row, TILE.value.WIDE), table_row_stride) + offset(column, table_stride)
+        low, high = table_entries(table_ptr, at, valid, extent, TILE)
+    low, high = slots_in(low, high, within, valid & (high >> 31 == 0), TILE.value.TABLE_HALVES == 1, TILE)
     store_vector(out_ptr, low, high, first, count, out_stride, TILE.value.SLOTS_HALVES, BLOCK)
 
 
@@ -151,37 +136,36 @@ def _write_slots(
 @unspecialised
 def slot_mapping(
     positions_ptr: tl.tensor, table_ptr: tl.tensor, offsets_ptr: tl.tensor, index_ptr: tl.tensor, out_ptr: tl.tensor,
-    tokens: tl.tensor, segments: tl.tensor, height: tl.tensor, width: tl.tensor, rank: tl.tensor,
+    tokens: tl.tensor, segments: tl.tensor, height: tl.tensor, width: tl.tensor, extent: tl.tensor, rank: tl.tensor,
     positions_stride: tl.tensor, table_row_stride: tl.tensor, table_stride: tl.tensor, offsets_stride: tl.tensor,
     index_stride: tl.tensor, out_stride: tl.tensor, step: tl.tensor, tiles: tl.tensor, TILE: tl.constexpr,
 ) -> None:
-    """The slot of each position, in the table row of its segment or in the one that `index` names; -1 for none.
-
-    Given a LOG2, RANKS and INTERLEAVE are powers of two as well. An empty table is None.
-    """
-    if TILE.value.TARGET.box_masks_only:
-        first_tile, last_tile = own_tiles(tiles, True)
-        for tile in range(first_tile, last_tile):
-            token, stop = _tile_tokens(tile, step, tokens)
-            first_entry, last_entry = own_segments(offsets_ptr, offsets_stride, segments, tokens, token, stop)
+    """The slot of each position, in the table row of its segment or in the one that `index` names; -1 for none."""
+    first_tile, last_tile = own_tiles(tiles, TILE.value.TARGET.loops_over_tiles)
+    for tile in range(first_tile, last_tile):
+        first, stop = _tile_tokens(tile, step, tokens, TILE)
+        if TILE.value.AS_RUNS:  # one segment after another
+            first_entry, last_entry = own_segments(offsets_ptr, offsets_stride, segments, first, stop, TILE)
             for entry in range(first_entry, last_entry):
                 row, _low, _high, inside, end = next_segment(
-                    offsets_ptr, offsets_stride, tokens, entry, last_entry, token, stop
+                    offsets_ptr, offsets_stride, tokens, entry, last_entry, first, stop, TILE
                 )
                 if index_ptr is not None:
                     row = load_if(index_ptr, offset(row, index_stride), inside)
                 _write_slots(
-                    positions_ptr, table_ptr, out_ptr, token, end, row, inside, height, width, rank,
-                    positions_stride, table_row_stride, table_stride, out_stride, TILE,
+                    positions_ptr, table_ptr, out_ptr, first, end, row, inside & in_range(row, 0, height), width,
+                    extent, rank, positions_stride, table_row_stride, table_stride, out_stride, TILE,
                 )
-                token = end
-    else:
-        first, stop = _tile_tokens(tl.program_id(0), step, tokens)
-        token = first + tl.arange(0, TILE.value.BLOCK)
-        row, _low, _high, inside = find_segments(offsets_ptr, offsets_stride, segments, tokens, token)
-        if index_ptr is not None:
-            row = tl.load(index_ptr + offset(row, index_stride), inside, -1).to(tl.int64)
-        _write_slots(
-            positions_ptr, table_ptr, out_ptr, first, stop, row, inside, height, width, rank,
-            positions_stride, table_row_stride, table_stride, out_stride, TILE,
-        )
+                first = end
+        else:
+            token = first + tl.arange(0, TILE.value.BLOCK)
+            row, _low, _high, inside = find_segments(
+                offsets_ptr, offsets_stride, segments, tokens, token, first, stop - 1, TILE
+            )
+            if index_ptr is not None:
+                row = load_index(index_ptr, offset(row, index_stride), inside, TILE)
+                inside = less(-1, row)
+            _write_slots(
+                positions_ptr, table_ptr, out_ptr, first, stop, row, inside & less(row, height), width,
+                extent, rank, positions_stride, table_row_stride, table_stride, out_stride, TILE,
+            )

@@ -95,6 +95,10 @@ class Layout(NamedTuple):
         return stride_argument(self.strides[-1])
 
     @property
+    def is_unit_stepped(self) -> bool:
+        return not self.strides or self.strides[-1] == 1
+
+    @property
     def halves(self) -> int:
         """The int32 words in an element of an index tensor."""
         return self.dtype.itemsize // 4
@@ -230,3 +234,9 @@ def outer_arguments(axes: Sequence[Axis], x: str, y: str) -> dict[str, Any]:
 
 def needs_wide_offsets(word: int, *layouts: Layout) -> bool:
     return any(nbytes >= NARROW_LIMIT * word for layout in layouts for nbytes in (layout.span, layout.nbytes))
+
+
+def fits_int32(word: int, *layouts: Layout) -> bool:
+    """Whether even the sum of two offsets does."""
+    reaches = [(t.span, t.nbytes, *(stride * t.dtype.itemsize for stride in t.strides)) for t in layouts]
+    return not any(2 * nbytes >= NARROW_LIMIT * word for reach in reaches for nbytes in reach)

@@ -15,6 +15,7 @@ from tilemove.triton_kernels.segment_sum import join_segments, segment_sum
 VERSIONS = ("1.0.0", "1.1.0", "1.2.0")  # the compilers of CANN 8.5, 9.0 and 9.1
 SWITCHES = ("auto-multi-buffer", "auto-bind-sub-block", "hfusion-compile", "hivm-compile", "triton-kernel-compile")
 INNERMOST_LOOP = r"^( *)(?:%\S+ = )?scf\.for (%\w+) = .*\n((?:\1 (?!.*scf\.for).*\n)*)\1}"
+ROW_LOAD = r"@load_gm_to_ubuf|hivm\.hir\.load"
 # In the Linalg. Only a truth value is widened with zeros.
 CHANGED = {
     r"arith\.extui %\S+ : tensor<[\dx]+xi(?!1>)": "an unsigned vector is widened with its sign",
@@ -80,8 +81,8 @@ def divides_in_floating_point(hivm):
 
 
 def element_loops(hivm):
-    """The bodies of the innermost loops that go through a tile one element at a time."""
-    loops = re.findall(INNERMOST_LOOP, hivm, re.MULTILINE)
+    """The bodies of the innermost loops that go through a tile one element at a time, unless to copy a row for each."""
+    loops = [loop for loop in re.findall(INNERMOST_LOOP, hivm, re.MULTILINE) if not re.search(ROW_LOAD, loop[2])]
     return [body for _, index, body in loops if re.search(rf"memref\.(load|store) .*\[.*{index}\b.*\].*<ub>", body)]
 
 

@@ -59,11 +59,8 @@ def test_case(case, label):
     for run in runs:
         hivm.check(run)
 
-    # Only a table look-up may go element by element, once for each half of an int64 entry.
     main = max(reversed(runs), key=payload_read)
-    loops = hivm.element_loops(hivm.of(main))
-    assert all("address_space<gm>" in body for body in loops) and bool(loops) == (case.op == "advance_step")
-    assert len(loops) <= 2
+    assert not hivm.element_loops(hivm.of(main))
     assert figures["bulk_share"] + figures["strided_share"] >= 0.99
     assert all(hivm.double_buffered(hivm.of(main, version)) for version in hivm.VERSIONS)
     if figures["bulk_share"] < 0.99:

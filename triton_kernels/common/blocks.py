@@ -12,6 +12,9 @@ BUFFER_BLOCK = 32
 NARROW_ELEMENTS_PER_WARP = 32 * 16
 # Shorter runs are not worth realigning: they are mostly edges, and would load over a tenth of their bytes twice.
 SHORTEST_RUN = 192
+# On Ascend: the entries of an index tensor that are loaded at a time; and the rows that can be loaded one by one in the
+# time that it takes to gather from one more span.
+INDEX_SPAN, ROWS_FOR_A_SPAN = 2048, 32
 # A compiled-in axis is a size, two strides and a shift, of 64 bits each. The count of such axes comes first.
 COUNT_BITS, FIELD_BITS, AXIS_BITS = 8, 64, 256
 
@@ -89,6 +92,11 @@ def outer_tiles(args: Arguments) -> int:
     count, axes = args["MORE_AXES"] % (1 << COUNT_BITS), args["MORE_AXES"] >> COUNT_BITS
     sizes = [(axes >> AXIS_BITS * axis) % (1 << FIELD_BITS - 1) for axis in range(count)]
     return math.prod(sizes) * (args["outer_size"] or 1)
+
+
+def even_tiles(count: int, block: int, cores: int) -> int:
+    """Tiles of at most `block`, equally many for each core, however few the `count`."""
+    return min(count, cores * cdiv(count, cores * block))
 
 
 def chunks_per_sample(cores: int, batch: int) -> int:

@@ -1,80 +1,63 @@
-"""`feeds_repeat` of short contiguous rows, for a target that moves only boxes in bulk."""
+"""`feeds_repeat` ON_CHIP: the row mover's body for short runs, behind a search of the counts."""
 
 import triton.language as tl
 
-from tilemove.triton_kernels.common.blocks import Arguments, power_of_two
-from tilemove.triton_kernels.common.counts import (
-    block_start,
-    find_block,
-    load_narrow_counts,
-    running_sums,
-    search_consecutive,
-)
-from tilemove.triton_kernels.common.on_chip import clamp, gather, load_span, quotient
-from tilemove.triton_kernels.common.targets import ASCEND
-from tilemove.triton_kernels.common.tiles import arange_along, own_tiles
-from tilemove.triton_kernels.common.tuning import Config, autotune, heuristics, unspecialised
+from tilemove.triton_kernels.common.blocks import Arguments, cdiv, chunks_per_sample
+from tilemove.triton_kernels.common.counts import block_start, find_block, running_sums
+from tilemove.triton_kernels.common.gathered_rows import copy_gathered
+from tilemove.triton_kernels.common.lanes import narrowed
+from tilemove.triton_kernels.common.on_chip import below, clamp, load_span
+from tilemove.triton_kernels.common.row_tiles import CONFIGS, GATHERED_ROWS, row_tiling
+from tilemove.triton_kernels.common.segments import bisect
+from tilemove.triton_kernels.common.tiles import even_share, offset, own_tiles, take_sample, tiles_along
+from tilemove.triton_kernels.common.tuning import autotune, heuristics, unspecialised
 from tilemove.triton_kernels.common.words import store_zeros
-
-CONFIGS = [Config(ASCEND, 16384), Config(ASCEND, 32768)]
-# A block of source rows must fit the first. Past the second, a row's copies take longer to gather than its box does.
-STAGED_WORDS, MOST_COPIED_WORDS = 8192, 512
 
 
 def _tiling(args: Arguments) -> Arguments:
-    """A block's last tile is partly idle, so a tile takes under half of the rows that a block usually has."""
-    side, usual = power_of_two(args["width"]), args["COUNTS"] * args["rows"] // args["n"]
-    rows = min(max(power_of_two(usual) // 4, 128), max(args["TILE_BYTES"] // 8 // side, 32))
-    return {"SIDE": side, "ROWS": rows}
+    rows, cores, batch = args["rows"], args["cores"], args["batch"] or 1
+    # Only idle cores are worth chunks that are shorter than a tile.
+    chunks = min(rows, chunks_per_sample(cores, batch), max(cdiv(rows, GATHERED_ROWS), cores // batch))
+    constants = {name: value for name, value in row_tiling(args).items() if name.isupper()}
+    return constants | {"chunks": chunks, "tiles": chunks * batch}
 
 
-@autotune(CONFIGS, key=[])
+@autotune([config for config in CONFIGS if config.kwargs.get("ON_CHIP")], key=["layout"])
 @heuristics(_tiling)
 @unspecialised
 def repeat_short_rows(
-    feeds_ptr: tl.tensor, counts_ptr: tl.tensor, ends_ptr: tl.tensor, out_ptr: tl.tensor,
-    n: tl.tensor, rows: tl.tensor, width: tl.tensor, per_row: tl.tensor, tiles: tl.tensor, TILE: tl.constexpr,
+    x_ptr: tl.tensor, counts_ptr: tl.tensor, ends_ptr: tl.tensor, y_ptr: tl.tensor, n: tl.tensor, rows: tl.tensor,
+    batch: tl.tensor, counts_batch_stride: tl.tensor, x_batch_stride: tl.tensor, x_stride: tl.tensor,
+    width: tl.tensor, outer_size: tl.tensor, x_outer_stride: tl.tensor, extent: tl.tensor,
+    chunks: tl.tensor, tiles: tl.tensor, TILE: tl.constexpr,
 ) -> None:
-    """As `feeds_repeat`, in `tiles` equal chunks of under 2**30 rows. `per_row` is the reciprocal of their `width`."""
+    """As `feeds_repeat`, in equal `chunks` of each sample's rows."""
     COUNTS: tl.constexpr = TILE.value.COUNTS
     ROWS: tl.constexpr = TILE.value.ROWS
-    SIDE: tl.constexpr = TILE.value.SIDE
-    BLOCK: tl.constexpr = ROWS * SIDE
-    element = tl.arange(0, BLOCK)
-    own_row = tl.minimum(quotient(element, per_row), ROWS - 1)
-    own_column = tl.minimum(element - own_row * width, width - 1)
-    blocks = (tl.cast(n, tl.int64) + (COUNTS - 1)) // COUNTS
-    first_chunk, last_chunk = own_tiles(tiles, True)
-    for chunk in range(first_chunk, last_chunk):
-        row, stop = tl.cast(chunk, tl.int64) * rows // tiles, tl.cast(chunk + 1, tl.int64) * rows // tiles
-        first_block = find_block(ends_ptr, row * 0, blocks, row, rows, 0, TILE)
-        last_block = find_block(ends_ptr, first_block, blocks, stop - 1, rows, 0, TILE)
+    blocks, words = tiles_along(tl.cast(n, tl.int64), COUNTS), width if outer_size is None else width * outer_size
+    first_tile, last_tile = own_tiles(tiles, True)
+    for tile in range(first_tile, last_tile):
+        sample, chunk = take_sample(tile, chunks, batch)
+        row, stop = even_share(chunk, chunks, rows)
+        stop, counts_at, x_at = row + stop, sample, row * 0
+        if batch is not None:
+            counts_at, x_at = sample * counts_batch_stride, offset(sample.to(tl.int32), x_batch_stride)
+        y, sums = y_ptr + sample * rows * words, None if ends_ptr is None else ends_ptr + sample * blocks
+        first_block = find_block(sums, sample * 0, blocks, row, rows, 0, TILE)
+        last_block = find_block(sums, first_block, blocks, stop - 1, rows, 0, TILE)
         for block in range(first_block, last_block + 1):
-            first_source = tl.cast(block, tl.int64) * COUNTS
-            counted = tl.minimum(n - first_source, COUNTS)
-            reach = (counted * width).to(tl.int32)
-            staged = load_span(feeds_ptr + first_source * width, None, True, reach, 1, COUNTS * SIDE)
-            counts = load_narrow_counts(counts_ptr, first_source, counted, rows, TILE.value.HALVES, COUNTS)
-            start = (block_start(ends_ptr, tl.cast(block, tl.int64), rows) - row).to(tl.int32)
-            ends = clamp(start + running_sums(counts, rows, TILE), (stop - row).to(tl.int32))
-            copies = tl.max(ends, 0)
-            for done in range(0, copies, ROWS):
-                sources = search_consecutive(ends, done, copies - 1, TILE)
-                target, present = out_ptr + (row + done) * width, tl.minimum(copies - done, ROWS)
-                if SIDE * out_ptr.dtype.element_ty.primitive_bitwidth >= 512:
-                    # Rows this long are stored as a box, which saves spreading `sources` over the elements.
-                    column = tl.arange(0, SIDE)
-                    words = gather(staged, (sources * width)[:, None] + tl.minimum(column, width - 1), TILE)
-                    mask = (arange_along(ROWS, 1) < present) & (column < width)
-                    tl.store(target + (arange_along(ROWS, 1) * width + column), words, mask)
-                else:
-                    if SIDE == 1:
-                        index = sources
-                    elif SIDE == 2:
-                        index = tl.reshape(tl.join(2 * sources, 2 * sources + 1), (BLOCK,))
-                    else:
-                        index = gather(sources * width, own_row, TILE) + own_column
-                    tl.store(target + element, gather(staged, index, TILE), element < present * width)
-            row += copies
-        for word in range(row * width, stop * width, BLOCK):
-            store_zeros(out_ptr + (word + element), element < tl.minimum(stop * width - word, BLOCK).to(tl.int32))
+            origin = tl.cast(block, tl.int32) * COUNTS
+            counts = narrowed(load_span(counts_ptr + (counts_at + origin), None, True, n - origin, 1, COUNTS))
+            counts = clamp(counts, rows) & below(tl.arange(0, COUNTS), n - origin)
+            ends = block_start(sums, tl.cast(block, tl.int64), rows).to(tl.int32) + running_sums(counts, rows, TILE)
+            end = tl.maximum(tl.minimum(tl.max(ends, 0), stop), row)
+            for first in range(row, end, ROWS):
+                count = tl.minimum(end - first, ROWS)
+                low, high = tl.sum(below(ends, first + 1), 0), tl.sum(below(ends, first + count), 0)
+                source = bisect(ends, None, -1 - low, 0 - high, first + tl.arange(0, ROWS), TILE) + (origin + 1)
+                at = x_at + offset(source, x_stride)
+                copy_gathered(x_ptr, at, True, y, first, count, width, outer_size, x_outer_stride, extent, TILE)
+            row = end
+        for word in range(row * words, stop * words, 4 * ROWS):
+            element = tl.arange(0, 4 * ROWS)
+            store_zeros(y + (word + element), element < stop * words - word)

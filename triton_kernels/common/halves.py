@@ -7,6 +7,7 @@ Tensors arrive as int32 words, with HALVES words in an element; strides count el
 import triton
 import triton.language as tl
 
+from tilemove.triton_kernels.common.lanes import bit_length
 from tilemove.triton_kernels.common.tiles import arange_along, offset
 from tilemove.triton_kernels.common.words import load
 
@@ -27,6 +28,29 @@ def increment(low: tl.tensor, high: tl.tensor) -> tuple:
 def joined(low: tl.tensor, high: tl.tensor) -> tl.tensor:
     # CANN's compilers widen a uint32 with its sign, but they keep a mask.
     return high.to(tl.int64) << 32 | low.to(tl.int64) & tl.full((), 0xFFFFFFFF, tl.int64)
+
+
+@triton.jit
+def saturated(low: tl.tensor, high: tl.tensor) -> tl.tensor:
+    """In int32, or the nearest that it holds."""
+    return tl.where(high == low >> 31, low, high >> 31 ^ 0x7FFFFFFF)
+
+
+@triton.jit
+def remainder(low: tl.tensor, high: tl.tensor, divisor: tl.tensor) -> tl.tensor:
+    """Python's `%` by divisors under 2**30, by long division. It takes a step for each bit of the longest number."""
+    sign = high >> 31
+    low, high = low ^ sign, high ^ sign  # a negative number's remainder follows from its complement's
+    longest = low & 0x7FFFFFFF | (high | 0 - high | low) >> 31 & 0x7FFFFFFF
+    if longest.numel > 1:
+        longest = tl.max(longest, 0)
+    bits = tl.where(longest == 0x7FFFFFFF, 63, bit_length(longest))
+    rest = low * 0 + divisor * 0
+    for done in range(bits):
+        bit = bits - 1 - done
+        rest += rest + (tl.where(bit < 32, low, high) >> (bit & 31) & 1)
+        rest -= divisor & (divisor - 1 - rest) >> 31
+    return (rest ^ sign) + (divisor & sign)
 
 
 @triton.jit

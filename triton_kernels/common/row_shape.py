@@ -3,6 +3,11 @@
 import math
 from typing import NamedTuple
 
+# ON_CHIP, rows of up to this many words are gathered from spans where they lie close together.
+SPANNED_WORDS = 64
+# And those that reach over up to this many are loaded one by one where they do not.
+LONGEST_PAD = 512
+
 
 class RowShape(NamedTuple):
     """One row of a move from x to y, counted in words."""
@@ -14,7 +19,13 @@ class RowShape(NamedTuple):
     fill_words: int
     is_spread: bool  # rows lie closer together than a row's own words do, so a tile takes one word of each
     is_contiguous: bool  # along a tile's innermost axis, on both sides
+    is_transposed: bool = False  # in x alone, rows are adjacent words, so a tile is loaded along them
+    pad: int | None = None  # ON_CHIP, the words that are loaded for a row by itself; None if it cannot be
+
+    @property
+    def words(self) -> int:
+        return math.prod(size for size, _, _ in self.axes)
 
     @property
     def nbytes(self) -> int:
-        return self.word * math.prod(size for size, _, _ in self.axes)
+        return self.word * self.words

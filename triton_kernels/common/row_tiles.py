@@ -4,9 +4,13 @@ import math
 from typing import Any
 
 from tilemove.triton_kernels.common.blocks import (
+    BUFFER_BLOCK,
+    INDEX_SPAN,
+    ROWS_FOR_A_SPAN,
     Arguments,
     buffer_elements,
     cdiv,
+    even_tiles,
     pack_axes,
     power_of_four,
     power_of_two,
@@ -15,21 +19,23 @@ from tilemove.triton_kernels.common.blocks import (
     tile_shape,
 )
 from tilemove.triton_kernels.common.constants import Constants
-from tilemove.triton_kernels.common.row_shape import RowShape
+from tilemove.triton_kernels.common.row_shape import SPANNED_WORDS, RowShape
 from tilemove.triton_kernels.common.targets import ASCEND, GPU, INTERPRETER, VECTOR_BYTES
 from tilemove.triton_kernels.common.tuning import Config
 
 CONFIGS = [
+    Config(ASCEND, 16384, ON_CHIP=True),
     Config(ASCEND, 32768),
-    Config(ASCEND, 16384),
     Config(GPU, 8192, warps=4),
     Config(GPU, 4096, warps=4),
     Config(GPU, 16384, warps=4),
     Config(GPU, 16384, warps=8),
     Config(INTERPRETER, 1 << 18),
 ]
-# A GPU thread holds the 64-bit indices of each of its rows.
+# A GPU thread holds the indices of each of its rows.
 ROWS_PER_WARP = 32 * 8
+# ON_CHIP, the rows of a tile.
+GATHERED_ROWS = 2048
 
 
 def row_tiling(args: Arguments) -> dict[str, Any]:
@@ -37,6 +43,13 @@ def row_tiling(args: Arguments) -> dict[str, Any]:
     row = args["row_shape"]
     height, *block = _block_shape(args, row, 1, 4)
     return _constants(args, row, height, *block) | _counts(args, height, _blocks(row, block))
+
+
+def scatter_tiling(args: Arguments) -> dict[str, Any]:
+    """Ascend stores a few rows of a loaded tile at a time, so each must start a block of the buffer."""
+    if args["TARGET"].pads_buffer:
+        args = {**args, "LEAST_BYTES": BUFFER_BLOCK}
+    return key_value_tiling(args)
 
 
 def key_value_tiling(args: Arguments) -> dict[str, Any]:
@@ -54,17 +67,22 @@ def key_value_tiling(args: Arguments) -> dict[str, Any]:
     height = min(key_height, value_height)
     key_blocks, value_blocks = _blocks(key, key_block), _blocks(value, value_block)
     tiling = _constants(args, key, height, *key_block) | _counts(args, height, max(key_blocks, value_blocks))
-    if key_blocks != value_blocks:
+    if key_blocks != value_blocks and not args.get("ON_CHIP"):
         tiling |= {"key_blocks": key_blocks, "value_blocks": value_blocks}
     return tiling | {"VALUE": Constants(_constants(args, value, height, *value_block))}
 
 
 def _block_shape(args: Arguments, row: RowShape, pairs: int, least_rows: int) -> tuple[int, ...]:
     """The ROWS, BLOCK0 and BLOCK1 of a tile, where so many `pairs` share TILE_BYTES."""
+    if args.get("ON_CHIP"):  # the buffer holds fewer rows where each is looked up in several tensors
+        several = sum(args.get(name) is not None for name in ("offsets_ptr", "pages_ptr", "shifts_ptr")) > 1
+        return GATHERED_ROWS // (2 if several else 1), 1, 1
     target, sizes = args["TARGET"], [1 if row.is_spread else size for size, _, _ in row.axes[:2]]
-    sizes += [1] * (2 - len(sizes))
+    sizes = [max(sizes[0], args.get("LEAST_BYTES", 0) // row.word), 1 if row.is_transposed else (*sizes, 1)[1]]
     if target.compiles and not args["size_bucket"]:
         sizes = [power_of_four(size, args["TILE_BYTES"] // row.word // 4) for size in sizes]
+    if row.is_transposed:
+        return _transposed_block(args, row, pairs, sizes[0])
     if target.pads_buffer:
         elements = buffer_elements(args, row.word, sizes[0] if sizes[0] > 1 else 1 << 20, row.is_contiguous) // pairs
         if row.fill_words > 1:
@@ -80,6 +98,30 @@ def _block_shape(args: Arguments, row: RowShape, pairs: int, least_rows: int) ->
     return min(elements // math.prod(block), most_rows), *block
 
 
+def _transposed_block(args: Arguments, row: RowShape, pairs: int, width: int) -> tuple[int, ...]:
+    """Long enough both ways for whole blocks of the buffer, or whole sectors."""
+    side = BUFFER_BLOCK // row.word
+    if args["TARGET"].pads_buffer:
+        elements = args["TILE_BYTES"] // max(row.word, 2) // 2 // pairs  # the buffer holds it both ways round
+        columns = max(power_of_two(width, elements // side), side)
+    else:
+        elements = register_elements(args, row.word, False) // pairs
+        columns = power_of_two(width, max(elements // side, 2))
+    return elements // columns, columns, 1
+
+
+def _gathered(args: Arguments, row: RowShape, height: int) -> dict[str, Any]:
+    """The constants of `copy_gathered`. TILE_BYTES are those of a span."""
+    pairs = 2 if args.get("value_row_shape") else 1
+    span = args["TILE_BYTES"] // max(row.word, 2) // pairs
+    elements = height if row.words == 1 else GATHERED_ROWS // pairs
+    return {
+        "ELEMENTS": elements if row.words <= SPANNED_WORDS else None, "SPAN": span, "CLOSE": span // ROWS_FOR_A_SPAN,
+        "PAD": row.pad, "HEIGHT": row.pad and min(args["TILE_BYTES"] // 4 // row.pad, 32), "INDEX_SPAN": INDEX_SPAN,
+        "IS_DENSE": len(row.axes) == 1 and row.axes[0][1] == 1, "IS_WORD": row.words == 1,
+    }
+
+
 def _blocks(row: RowShape, block: list[int]) -> int:
     return math.prod(map(cdiv, [size for size, _, _ in row.axes], [*block, *[1] * len(row.axes)]))
 
@@ -88,18 +130,23 @@ def _constants(args: Arguments, row: RowShape, height: int, block0: int, block1:
     """The innermost size, and all of the outermost axis, are run-time arguments. The rest is compiled in."""
     *inner, _ = row.axes
     first, second, *more = *inner, *[(1, 0, 0)] * (2 - len(inner))
+    on_chip = args.get("ON_CHIP", False)
+    as_runs = args["TARGET"].box_masks_only and not on_chip
     return {
         "TARGET": args["TARGET"], "ROWS": height, "BLOCK0": block0, "BLOCK1": block1,
         "ROW_DIM": 2 if block1 > 1 else int(block0 > 1), "AXES": len(row.axes),
         "X_STRIDE0": first[1], "Y_STRIDE0": first[2],
         "SIZE1": second[0], "X_STRIDE1": second[1], "Y_STRIDE1": second[2],
-        "MORE_AXES": pack_axes([(*axis, 0) for axis in more]), "WIDE": True,
+        "MORE_AXES": pack_axes([(*axis, 0) for axis in more]), "WIDE": args["WIDE"] or as_runs,
         "ALIGN": row.align, "FILL": row.fill, "FILL_WORDS": row.fill_words,
-    }
+        "TRANSPOSED": row.is_transposed, "AS_RUNS": as_runs, "ON_CHIP": on_chip,
+    } | (_gathered(args, row, height) if on_chip else {})
 
 
 def _counts(args: Arguments, height: int, blocks: int) -> dict[str, Any]:
     groups, rows, spans_groups = args.get("groups", 1), args["rows"], False
+    if args.get("ON_CHIP"):
+        return {"blocks": None, "tiles": even_tiles(groups * rows, height, args["cores"])}
     if args["TARGET"].box_masks_only:
         row_tiles = groups * rows  # cores take equal numbers of rows, so each counts as a tile
     elif spans_groups := "groups" in args and 2 * rows <= height:

@@ -8,7 +8,7 @@ some of whose turns move nothing, because Ascend's compiler double-buffers nothi
 import triton
 import triton.language as tl
 
-from tilemove.triton_kernels.common.tiles import div_mod, first_of, indices, offset, own_tiles
+from tilemove.triton_kernels.common.tiles import arange_along, div_mod, first_of, indices, offset, own_tiles
 from tilemove.triton_kernels.common.words import load
 
 
@@ -60,9 +60,35 @@ def copy_run(
     copied = tl.where(found, count, 0)
     for done in range(0, copied, ROWS):
         row, mask = indices(tl.cast(done, tl.int64), ROWS, DIM), first_of(count - done, ROWS, DIM) & columns
-        tl.store(y + (y_at + offset(row, y_stride)), load(x + (x_at + offset(row, x_stride)), mask), mask)
+        if TILE.value.TRANSPOSED:
+            pointers = x[:, None] + (x_at + indices(tl.cast(done, tl.int64), ROWS, 0))[None, :]
+            words = tl.trans(load(pointers, columns[:, None] & first_of(count - done, ROWS, 0)[None, :]))
+        else:
+            words = load(x + (x_at + offset(row, x_stride)), mask)
+        tl.store(y + (y_at + offset(row, y_stride)), words, mask)
     if TILE.value.FILL is not None:
         for done in range(copied, count, ROWS):
             row, mask = indices(tl.cast(done, tl.int64), ROWS, DIM), first_of(count - done, ROWS, DIM) & columns
             pointers = y + (y_at + offset(row, y_stride))
             tl.store(pointers, tl.broadcast(fill, pointers)[0], mask)
+
+
+@triton.jit
+def load_run(
+    x: tl.tensor, row: tl.tensor, x_stride: tl.tensor, columns: tl.tensor, count: tl.tensor, TILE: tl.constexpr
+) -> tl.tensor:
+    """A `row_block` of `count <= ROWS` rows from `row` on."""
+    ROWS: tl.constexpr = TILE.value.ROWS
+    DIM: tl.constexpr = TILE.value.ROW_DIM
+    return load(x + offset(indices(row, ROWS, DIM), x_stride), first_of(count, ROWS, DIM) & columns)
+
+
+@triton.jit
+def store_run(
+    y: tl.tensor, y_at: tl.tensor, y_stride: tl.tensor, words: tl.tensor, columns: tl.tensor,
+    start: tl.tensor, stop: tl.tensor, TILE: tl.constexpr,
+) -> None:
+    """Store rows `start` to `stop` of such a tile, the first of them at `y_at`."""
+    row = arange_along(TILE.value.ROWS, TILE.value.ROW_DIM)
+    at = y_at - offset(start, y_stride) + offset(row.to(tl.int64), y_stride)
+    tl.store(y + at, words, (row >= start.to(tl.int32)) & (row < stop.to(tl.int32)) & columns)

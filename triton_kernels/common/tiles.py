@@ -22,6 +22,13 @@ def own_tiles(tiles: tl.tensor, SEVERAL: tl.constexpr) -> tuple:
 
 
 @triton.jit
+def even_share(tile: tl.tensor, tiles: tl.tensor, count: tl.tensor) -> tuple:
+    """The first and the number of a tile's share of an int32 `count`."""
+    first = (tl.cast(tile, tl.int64) * count // tiles).to(tl.int32)
+    return first, (tl.cast(tile + 1, tl.int64) * count // tiles).to(tl.int32) - first
+
+
+@triton.jit
 def as_index(value: tl.tensor, WIDE: tl.constexpr) -> tl.tensor:
     if WIDE:
         index = tl.cast(value, tl.int64)

@@ -15,6 +15,8 @@ from tilemove.triton_kernels.common.targets import Target
 MOST_TIMED = 4
 # Arguments that only the tuner and the heuristics read, so that no kernel declares them.
 HOST_ONLY = ("size_bucket", "layout", "cores", "row_shape", "value_row_shape")
+# A config with such a flag suits only this `layout`.
+FORM_LAYOUTS = {"REALIGN": "misaligned", "ON_CHIP": "gathered"}
 
 
 class Config(triton.Config):
@@ -49,8 +51,8 @@ def autotune(configs: Sequence[Config], key: Sequence[str], **options: Any) -> A
 def suitable(configs: Sequence[Config], args: Arguments) -> list[Config]:
     """The configs that can run a call, the default first. Only arguments in the key may decide that."""
     return [
-        config for config in configs
-        if config.target is args["TARGET"] and (not config.kwargs.get("REALIGN") or args["layout"] == "misaligned")
+        config for config in configs if config.target is args["TARGET"]
+        and all(args["layout"] == layout for flag, layout in FORM_LAYOUTS.items() if config.kwargs.get(flag))
     ]
 
 

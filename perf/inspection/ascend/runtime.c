@@ -37,6 +37,7 @@ int writes_may_race; /* as in a scatter that repeats an index */
 #define FAULT(...) (snprintf(message, sizeof message, __VA_ARGS__), longjmp(abort_launch, 1))
 
 /* A loop may carry a tile into its next turn, so each allocation site rotates through a few buffers.
+ * That is too few if an outer loop carries a tile that was updated in place from an inner loop's: the result is wrong.
  * They start as garbage, which shows up any use of a lane that was never loaded. */
 void *_mlir_memref_to_llvm_alloc(i64 bytes) {
     void *site = __builtin_return_address(0);
