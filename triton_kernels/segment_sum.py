@@ -36,7 +36,7 @@ from tilemove.triton_kernels.common.words import load, store_zeros
 
 # The programs that a large GPU keeps running at once.
 RESIDENT_PROGRAMS = 1024
-# Steps that short segments take on a GPU before they are given more rows a step; and how far one may exceed its peers.
+# A GPU sums segments of up to this many rows one row a step. A segment is short up to so many more than twice the mean.
 SHORT_SEGMENT = 24
 # A program that walks every segment reads a block's counts one by one.
 WALKED_COUNTS = 16
@@ -62,10 +62,11 @@ def tiling(
     if target.pads_buffer:
         columns = min(side, 4096 if contiguous else 128)
         row_bytes = max(4 * columns, BUFFER_BLOCK) if contiguous else BUFFER_BLOCK * columns
-        depth = (16384 if gathers or not contiguous or mean * row_bytes < 16384 else 32768) // row_bytes
+        tile_bytes = 32768 if contiguous and mean * row_bytes >= 16384 else 16384
         if gathers:  # enough lanes for their rows to nearly fill a span
             lanes = max(power_of_two(SPAN.value * n // (rows + n // 2 + 1) + 1, 2048) // 2, side, 8)
-            counts, steps = 512, (2048 if mean > 1 else 1024) // lanes
+            counts, steps, tile_bytes = 512, (2048 if mean > 1 else 1024) // lanes, 16384
+        depth = tile_bytes // row_bytes
         chunks = min(cdiv(work, 16), chunks_per_sample(cores, batch))
     else:
         elements = 1 << 15 if not target.compiles else 2048 if vectorised else 1024
