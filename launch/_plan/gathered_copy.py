@@ -19,13 +19,12 @@ from tilemove.launch._plan.layout import (
     widened,
     word_axes,
 )
+from tilemove.launch._plan.strided_copy import SHORT_STORE, SMALL_BOX
 from tilemove.launch._runtime.backends import Backend
 from tilemove.launch._runtime.gather_trial import can_gather
 from tilemove.launch._runtime.launch import Launch
 from tilemove.triton_kernels.common.blocks import BUFFER_BLOCK, cdiv, reciprocal
 
-# In bytes: Ascend is slow to store shorter runs apart, and to move a box that holds less than the second.
-SHORT_STORE, SMALL_BOX = 128, 4096
 # In words. Past these, gathering costs more than storing runs apart, and than loading descending ones singly.
 LONGEST_GAP, LONGEST_DESCENDING = 128, 1024
 

@@ -74,7 +74,7 @@ def _shaped(axes: list[Axis], cell_axes: int, lanes: int, word: int, large: bool
         columns = max(power_of_two(run), SHORTEST_RUN // word)
     else:
         columns = snug_block(run, max(SHORTEST_RUN // word, 4 * power_of_two(cells.y)), room)
-        columns = max(columns, SHORTEST_RUN // word)
+        columns = max(columns, SHORTEST_RUN // 2 // word)
     if not large:  # a few shapes serve every size
         columns = min(power_of_four(columns, room), room)
     rows = lanes // columns if outer else 1

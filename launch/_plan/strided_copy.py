@@ -25,6 +25,8 @@ from tilemove.triton_kernels.common.targets import VECTOR_BYTES
 TILE_AXES, NUMBERED_AXES = 3, 4
 # Axes that hold fewer bytes than this would leave most of a tile idle.
 SMALL_TILE = 2048
+# In bytes: Ascend is slow to store shorter runs apart, and to move a box that holds less than the second.
+SHORT_STORE, SMALL_BOX = 128, 4096
 
 
 class Copy(NamedTuple):
@@ -61,7 +63,8 @@ def plan_copy(
     flat = flat_shift != 0 and len(axes) > 1
     can_transpose = target.pads_buffer and word < WIDEST_WORD and axes[0].y == 1 and axes[0].x not in (0, 1)
     if not flat:  # a borrow passes from each axis to the next, so a flat roll keeps their order
-        _order_for_tiles(axes, word, transposing=target.vectorises or (can_transpose and any(a.x == 1 for a in axes)))
+        transposing = target.vectorises or (can_transpose and any(axis.x == 1 for axis in axes))
+        _order_for_tiles(axes, word, transposing, cut_at_wraps=target.box_masks_only)
 
     x_align = y_align = 1
     if target.vectorises:
@@ -92,12 +95,16 @@ def _with_digits(axes: Sequence[Axis], shift: int) -> list[Axis]:
     return digits
 
 
-def _order_for_tiles(axes: list[Axis], word: int, transposing: bool) -> None:
+def _order_for_tiles(axes: list[Axis], word: int, transposing: bool, cut_at_wraps: bool) -> None:
     """Move the axes that a tile should span to the front."""
     if transposing:
         nearest_in_x = min(range(len(axes)), key=lambda k: (axes[k].x == 0, abs(axes[k].x)))
         axes.insert(min(nearest_in_x, 1), axes.pop(nearest_in_x))
-    if len(axes) > TILE_AXES and math.prod(axis.size for axis in axes[:TILE_AXES]) * word < SMALL_TILE:
+    if len(axes) <= TILE_AXES:
+        return
+    pieces = math.prod(2 for axis in axes[:TILE_AXES] if cut_at_wraps and axis.shift)
+    is_long = cut_at_wraps and axes[0].size * word >= SHORT_STORE  # shorter runs must stay beside their neighbours in y
+    if math.prod(axis.size for axis in axes[:TILE_AXES]) * word < (SMALL_BOX * pieces if is_long else SMALL_TILE):
         longest = max(range(TILE_AXES - 1, len(axes)), key=lambda k: axes[k].size)
         axes.insert(TILE_AXES - 1, axes.pop(longest))
 
