@@ -98,7 +98,8 @@ def _launch(backend: Backend, matrix: Layout, packed: Layout, mode: str, *option
             return [on_chip]
         source = matrix if packing else packed
         has_long_runs = n > LONGEST_SIDE and 1 in source.strides[-2 if packing else -1:]
-        if not (on_chip or has_long_runs or source.is_contiguous) and source.numel > SCATTERED_ELEMENTS:
+        would_swell = packing and 0 in source.strides  # a copy of an expanded matrix is larger than the result
+        if not (on_chip or has_long_runs or would_swell or source.is_contiguous) and source.numel > SCATTERED_ELEMENTS:
             copied = Layout.fresh("copied", source.shape, source.dtype, source.device)
             axes = list(map(Axis, source.shape, source.strides, copied.strides))
             rest = _launch(backend, *((copied, packed) if packing else (matrix, copied)), mode, *options)

@@ -40,22 +40,20 @@ def tiling(
         span = capacity // rows
         if span < shortest:
             return None
-        group, steps = min(group, span // parts), (parts, span)
+        group = min(group, span // parts)
     elif reach > capacity:
         return None
     elif stride <= SPARSEST * reach or group == 1 or 2 * reach > span:
-        form, rows, steps = "flat", 1, (stride, step)
+        form, rows = "flat", 1
         group = min(group, (span - reach) // max(stride, 1) + 1)
     else:
         form, rows = "matrices", span // max(power_of_two(reach), shortest)
-        span //= rows
-        group, steps = min(group, rows), (span, step)
-    pieces, groups = cdiv(words, lanes), cdiv(batch, group)
-    shares = min(max(cores // pieces, 1), groups * outer)
+        span, group = span // rows, min(group, rows)
+    pieces, all_groups = cdiv(words, lanes), cdiv(batch, group) * outer
+    shares = min(max(cores // pieces, 1), all_groups)
     return {
         "FORM": form, "ROWS": rows, "SPAN": span, "ELEMENTS": lanes, "step": step, "places": places, "group": group,
-        "member_step": steps[0] if group > 1 else 0, "place_step": steps[1] if places > 1 else 0,
-        "groups": groups, "all_groups": groups * outer, "shares": shares, "tiles": pieces * shares,
+        "all_groups": all_groups, "shares": shares, "tiles": pieces * shares,
     }
 
 
@@ -64,15 +62,15 @@ def tiling(
 def gathered_triangles(
     source_ptr: tl.tensor, target_ptr: tl.tensor, n: tl.tensor, per_side: tl.tensor,
     entries: tl.tensor, per_matrix: tl.tensor, line_places: tl.tensor, position_places: tl.tensor,
-    places: tl.tensor, step: tl.tensor, member_step: tl.tensor, place_step: tl.tensor,
+    places: tl.tensor, step: tl.tensor,
     batch: tl.tensor, source_batch_stride: tl.tensor, target_batch_stride: tl.tensor,
     outer_size: tl.tensor, source_outer_stride: tl.tensor, target_outer_stride: tl.tensor,
-    group: tl.tensor, groups: tl.tensor, all_groups: tl.tensor, shares: tl.tensor, tiles: tl.tensor, TILE: tl.constexpr,
+    group: tl.tensor, all_groups: tl.tensor, shares: tl.tensor, tiles: tl.tensor, TILE: tl.constexpr,
 ) -> None:
     """Write the `entries` of each target, in `triangle`'s MODE. A tile is ELEMENTS words of each of a share of groups.
 
-    A source has `places`, `step` words apart; a matrix's lines and positions are so many `*_places` apart. On chip,
-    places are `place_step` words apart and matrices `member_step`. The `per_*` are reciprocals.
+    A source has `places`, `step` words apart; a matrix's lines and positions are so many `*_places` apart. The
+    `per_*` are reciprocals. A group is loaded in the FORM "flat", or with a row for each of its "places" or "matrices".
     """
     MODE: tl.constexpr = TILE.value.MODE
     FLOAT: tl.constexpr = TILE.value.FLOAT
@@ -80,7 +78,10 @@ def gathered_triangles(
     PARTS: tl.constexpr = TILE.value.PARTS
     ROWS: tl.constexpr = TILE.value.ROWS
     ELEMENTS: tl.constexpr = TILE.value.ELEMENTS
-    lane = tl.arange(0, ELEMENTS)
+    lane, groups = tl.arange(0, ELEMENTS), (batch - 1) // group + 1
+    # How far apart they lie on chip. One that does not fit int32 is only ever multiplied by 0.
+    place_step = tl.cast(TILE.value.SPAN if FORM == "places" else step, tl.int32)
+    member_step = tl.cast(TILE.value.SPAN if FORM == "matrices" else source_batch_stride, tl.int32)
     first_tile, last_tile = own_tiles(tiles, True)
     for tile in range(first_tile, last_tile):
         piece, share = div_mod(tl.cast(tile, tl.int64), shares)

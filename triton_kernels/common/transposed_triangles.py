@@ -35,7 +35,7 @@ def _tiling(args: Arguments) -> Arguments:
     # One store takes a line of several matrices, if there are enough of them to fill the tiles.
     matrices = min(max(power_of_two(args["batch"] or 1) // 8, 1), elements // 128)
     positions = min(elements // matrices, power_of_two(args["n"]))
-    return number_tiles(args, positions, words // parts, matrices) | {"BYTES": word == 1, "TURNS": turns}
+    return {**number_tiles(args, positions, words // parts, matrices), "BYTES": word == 1, "TURNS": turns}
 
 
 @triton.jit
