@@ -23,7 +23,6 @@ from tilemove.launch._plan.layout import (
 from tilemove.launch._runtime.backends import Backend
 from tilemove.launch._runtime.gather_trial import can_gather
 from tilemove.launch._runtime.launch import Launch
-from tilemove.launch._slice import _copy as copy_launch
 from tilemove.launch._torch.tracers import launcher
 from tilemove.triton_kernels.common.blocks import SHORTEST_RUN, reciprocal
 
@@ -31,8 +30,6 @@ from tilemove.triton_kernels.common.blocks import SHORTEST_RUN, reciprocal
 NARROW_SIDE = 32000
 # Ascend moves a short line of this many matrices, as it is, in the time that it takes to work out how to gather them.
 MOVED_MATRICES = 96
-# It first copies a source of more elements than this, if they lie too far apart to be loaded in bulk.
-SCATTERED_ELEMENTS = 8192
 
 
 @launcher
@@ -64,21 +61,21 @@ def tpttr(
 
 
 @TRTTP.launches
-def _pack(backend: Backend, packed: Layout, matrix: Layout, *options: Any) -> list[Launch]:
+def _pack(backend: Backend, packed: Layout, matrix: Layout, *options: Any) -> Launch:
     return _launch(backend, matrix, packed, "pack", *options)
 
 
 @TPTTR.launches
-def _unpack(backend: Backend, matrix: Layout, packed: Layout, *options: Any) -> list[Launch]:
+def _unpack(backend: Backend, matrix: Layout, packed: Layout, *options: Any) -> Launch:
     return _launch(backend, matrix, packed, "unpack_symmetric" if options[-1] else "unpack", *options[:-1])
 
 
 @SYMMETRIC_BACKWARD.launches
-def _pack_sum(backend: Backend, packed: Layout, matrix: Layout, *options: Any) -> list[Launch]:
+def _pack_sum(backend: Backend, packed: Layout, matrix: Layout, *options: Any) -> Launch:
     return _launch(backend, matrix, packed, "pack_sum", *options)
 
 
-def _launch(backend: Backend, matrix: Layout, packed: Layout, mode: str, *options: Any) -> list[Launch]:
+def _launch(backend: Backend, matrix: Layout, packed: Layout, mode: str, *options: Any) -> Launch:
     from tilemove.triton_kernels.common.small_triangles import LONGEST_SIDE, small_triangles
     from tilemove.triton_kernels.triangle import triangle
 
@@ -95,15 +92,7 @@ def _launch(backend: Backend, matrix: Layout, packed: Layout, mode: str, *option
         in_parts = args | {"PARTS": sides.parts, "PART_BITS": sides.parts.bit_length() - 1}
         on_chip = _gathered(backend, sides, in_parts) or _transposed(sides, in_parts)
         if on_chip and can_gather(backend, matrix.device, bucket):
-            return [on_chip]
-        source = matrix if packing else packed
-        has_long_runs = n > LONGEST_SIDE and 1 in source.strides[-2 if packing else -1:]
-        would_swell = packing and 0 in source.strides  # a copy of an expanded matrix is larger than the result
-        if not (on_chip or has_long_runs or would_swell or source.is_contiguous) and source.numel > SCATTERED_ELEMENTS:
-            copied = Layout.fresh("copied", source.shape, source.dtype, source.device)
-            axes = list(map(Axis, source.shape, source.strides, copied.strides))
-            rest = _launch(backend, *((copied, packed) if packing else (matrix, copied)), mode, *options)
-            return [copy_launch(backend, source, copied, axes, 0, 0), *rest]
+            return on_chip
 
     sides = _Sides.of(matrix, packed, lines, word)
     matrix, packed, parts = sides.matrix, sides.packed, sides.parts
@@ -115,19 +104,19 @@ def _launch(backend: Backend, matrix: Layout, packed: Layout, mode: str, *option
     dense = (n - 1) * sum(strides) < 2 * n * n if packing else sorted(strides) == [1, n]
     if target.has_warps and 2 < n <= LONGEST_SIDE and batch and dense and packed_stride == 1:
         source, result = (matrix, packed) if packing else (packed, matrix)
-        return [Launch(
+        return Launch(
             small_triangles, source_ptr=source, target_ptr=result, per_side=reciprocal(n),
             entries=packed.shape[-1] if packing else n * n, ALONG_MEMORY=not packing and position_stride == 1,
             **args, **_batch_arguments(batch if packing else _swapped(batch), "source", "target"),
-        )]
+        )
     align, runs = 1, parts == 1 and sides.are_runs(mode)
     if target.vectorises and 1 in strides:
         align = vector_words(word, matrix, n, line_stride * position_stride, *(axis.x for axis in batch))
-    return [Launch(
+    return Launch(
         triangle, matrix_ptr=matrix, packed_ptr=packed, packed_stride=stride_argument(packed_stride), ALIGN=align,
         layout="strided" if not runs else "misaligned" if n * word >= 4 * SHORTEST_RUN else "short runs",
         **args, **_batch_arguments(batch, "matrix", "packed"),
-    )]
+    )
 
 
 class _Sides(NamedTuple):
@@ -185,7 +174,7 @@ def _gathered(backend: Backend, sides: _Sides, args: dict[str, Any]) -> Launch |
     if not blocks:
         return None
     return Launch(
-        gathered_triangles, source_ptr=source, target_ptr=result, entries=entries, per_matrix=reciprocal(entries),
+        gathered_triangles, source_ptr=source, target_ptr=result, per_matrix=reciprocal(entries),
         batch=batch.size, source_batch_stride=batch.x, target_batch_stride=batch.y,
         **outer_arguments(outer, "source", "target"), **args, **blocks,
     )

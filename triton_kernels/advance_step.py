@@ -33,7 +33,7 @@ STATE = ["tokens_ptr", "positions_ptr", "lengths_ptr", "slots_ptr"]
 def _block_rows(args: Arguments, rows: int, columns: int = 1) -> int:
     most = args["TILE_BYTES"] // 8 // columns
     if args["TARGET"].loops_over_tiles and args["size_bucket"] > 1:
-        most *= 4  # enough rows for every core to fill tiles that repay their instructions
+        most = max(most, 256 // columns)  # every core has enough rows for tiles that repay their instructions
     if args["TARGET"].pads_buffer and columns > 1 and args["tokens_stride"] is not None:
         most //= 2  # each strided word takes a whole block of the buffer
     return most if args["TARGET"].compiles else min(most, power_of_two(max(rows, 2)))
@@ -155,7 +155,7 @@ def advance_step_speculative(
     drafts_row_stride: tl.tensor,
     tokens_stride: tl.tensor, positions_stride: tl.tensor, lengths_stride: tl.tensor, slots_stride: tl.tensor,
     sampled_stride: tl.tensor, table_stride: tl.tensor, drafts_stride: tl.tensor, accepted_stride: tl.tensor,
-    requests: tl.tensor, width: tl.tensor, entries: tl.tensor, extent: tl.tensor, tiles: tl.tensor, TILE: tl.constexpr,
+    requests: tl.tensor, width: tl.tensor, entries: tl.tensor, tiles: tl.tensor, TILE: tl.constexpr,
 ) -> None:
     """Advance `entries` positions of each request; its tokens become the last valid sample, then the drafts."""
     ROWS: tl.constexpr = TILE.value.ROWS
@@ -198,8 +198,7 @@ def advance_step_speculative(
                 table_row = as_index(row, TILE.value.WIDE) + each_row
                 present = less(each_row, rows) & less(tl.broadcast_to(index, low.shape), columns)
                 slot_low, slot_high = _slots(
-                    table_ptr, low, high, table_row, present, requests, width, table_row_stride, table_stride, extent,
-                    TILE,
+                    table_ptr, low, high, table_row, present, requests, width, table_row_stride, table_stride, None, TILE
                 )
             next_low, next_high = increment(low, high)
             if TILE.value.TARGET.has_warps:

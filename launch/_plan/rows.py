@@ -27,8 +27,8 @@ SHORT_ROW = 128
 # What an Ascend core takes, in nanoseconds by the cost model: for a run as a box, and for a short burst of a strided
 # store; and ON_CHIP, to find a row's source, to load a row by itself, and to set a tile up. Where ON_CHIP gains by
 # these, the tuner still tries both.
-RUN_NS, STRIDED_STORE_NS, SOURCE_NS, ROW_NS, TILE_NS = 150, 20, 2, 26, 3000
-WORDS_A_NS = 5  # of a span, or gathered from one
+RUN_NS, STRIDED_STORE_NS, SOURCE_NS, ROW_NS, TILE_NS = 150, 20, 3, 26, 3000
+WORDS_A_NS = 4  # of a span; one that is gathered from it counts twice
 LONG_RUN = 2048  # bytes, from which boxes keep up with memory
 
 
@@ -39,6 +39,7 @@ class Runs(NamedTuple):
     runs: int
     scattered: bool = False
     samples: int = 1  # parts that share no tile
+    rereads: int = 1  # how many of the spans hold each word of x
 
 
 class _Words(NamedTuple):
@@ -141,7 +142,7 @@ def _gains_on_chip(backend: Backend, words: _Words, pad: int | None, x: Layout, 
     boxes -= SOURCE_NS * runs.rows + TILE_NS * least_tiles
     if pad and ROW_NS * runs.rows < boxes:
         return True
-    if width > SPANNED_WORDS or (runs.scattered and extent > LONGEST_PAD):
+    if width > SPANNED_WORDS * (1 if pad else 2) or (runs.scattered and extent > LONGEST_PAD):
         return False
     passes = 1 if pad or extent <= LONGEST_PAD else width // burst  # each piece of a row may lie in a span of its own
-    return runs.rows * width * passes + extent < WORDS_A_NS * boxes
+    return 2 * runs.rows * width * passes + extent * runs.rereads < WORDS_A_NS * boxes

@@ -100,6 +100,9 @@ def _choose_config(
 ) -> Config:
     configs = suitable(tuner.configs, args)
     default = _labelled(configs, backend.prefers) or configs[0]
+    if default.kwargs.get("ON_CHIP") and len(configs) > 1 and not _compiles(default, rival):
+        configs = configs[1:]  # it nearly fills the buffer, which another compiler may plan differently
+        default = configs[0]
     if not args["size_bucket"] or len(configs) == 1 or not backend.may_tune():
         return default
     key = _tuning_key(backend, tuner, args, configs)

@@ -59,8 +59,11 @@ def test_case(case, label):
     for run in runs:
         hivm.check(run)
 
+    # Only a table look-up for drafts may go element by element, once for each half of an int64 entry.
     main = max(reversed(runs), key=payload_read)
-    assert not hivm.element_loops(hivm.of(main))
+    loops = hivm.element_loops(hivm.of(main))
+    assert all("address_space<gm>" in body for body in loops) and bool(loops) == bool(case.options.get("drafts"))
+    assert len(loops) <= 2
     assert figures["bulk_share"] + figures["strided_share"] >= 0.99
     assert all(hivm.double_buffered(hivm.of(main, version)) for version in hivm.VERSIONS)
     if figures["bulk_share"] < 0.99:
@@ -82,6 +85,7 @@ def test_the_grid_is_the_core_count_at_any_size(monkeypatch):
     with backends.forced(backends.for_device(None)):
         launch.roll(x, (1, 1), (1, 2))
         launch.trttp(x)
+        launch.slice_v3(x, (0, 1, 1), (-1, -1, -1))
         launch.feeds_repeat(x, torch.ones(1, dtype=torch.int64).expand(1 << 17), 1 << 17, check=False)
     assert len(grids) >= 6 and set(grids) == {40}
 

@@ -4,12 +4,14 @@ from unittest import mock
 
 import pytest
 import torch
+from triton.errors import TritonError
 
 from tests.operators import test_ragged as ragged
 from tests.operators import test_roll_forms as rolls
 from tests.segments import EXTREMES, FORMS, drawn, offsets_of
 from tests.support import check_move, each_target, on_tilings, tensor
 from tilemove import launch
+from tilemove.launch._runtime import first_call
 from tilemove.triton_kernels import ragged as ragged_kernels
 from tilemove.triton_kernels.common import row_tiles
 
@@ -37,6 +39,17 @@ def by_index(index):
 ])
 def test_rows_far_apart_and_the_last_row(tiling, gathered, shape, dtype, layout):
     check_move(*by_index([shape[0] - 1, *drawn(200, shape[0] - 1), 0]), shape, dtype, layout)
+
+
+@on_chip
+def test_rows_move_as_runs_if_the_body_does_not_compile(tiling, gathered, monkeypatch):
+    def build(backend, function, args, original=first_call.build):
+        if args["TILE"]["ON_CHIP"]:
+            raise TritonError("ub overflow")
+        return original(backend, function, args)
+
+    monkeypatch.setattr(first_call, "build", build)
+    check_move(*by_index(drawn(50, 99)), (100, 3))
 
 
 @on_chip

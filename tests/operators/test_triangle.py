@@ -225,7 +225,7 @@ def test_small_and_transposing_triangles(tiling, mode, form):
     ("unpack", 7, 47, FORMS[1], torch.int64, "padded", gathered_triangles, {"FORM": "flat", "PARTS": 2}),
     ("pack", 300, 3, FORMS[4], torch.int64, "transposed", gathered_triangles, {"FORM": "places"}),
     ("symmetric", 300, 3, FORMS[0], torch.half, ([100, 1], 1), gathered_triangles, {"FORM": "matrices"}),
-    ("symmetric", 2, 131, FORMS[5], torch.half, "transposed", square_tiles, {}),
+    ("symmetric", 2, 131, FORMS[5], torch.half, "contiguous", square_tiles, {}),
     ("pack", 16, 131, FORMS[1], torch.int8, "contiguous", transposed_triangles, {}),
 ], ids=["runs", "pieces", "batch innermost", "far apart", "square tiles", "bytes"])
 def test_the_forms_that_rearrange_on_chip(tiling, mode, batch, n, form, dtype, layout, used, constants):

@@ -91,50 +91,6 @@ def find_block(
 
 
 @triton.jit
-def _halve(ends: tl.tensor, rows: tl.tensor, found: tl.tensor, step: tl.tensor, TILE: tl.constexpr) -> tl.tensor:
-    """One step of a binary search: skip `step` more `ends` wherever the last of them is not past the row."""
-    if TILE.value.TARGET.box_masks_only:
-        probed = gather(ends, tl.minimum(found + (step - 1), ends.numel - 1), TILE)
-        found += below(probed, rows + 1) & step
-    else:
-        found = tl.where(gather(ends, found + (step - 1), TILE) <= rows, found + step, found)
-    return found
-
-
-@triton.jit
-def search(ends: tl.tensor, rows: tl.tensor, TILE: tl.constexpr) -> tl.tensor:
-    """For each of `rows`, how many of the COUNTS sorted `ends` are not past it. The last end must be."""
-    found = tl.zeros_like(rows)
-    for level in tl.static_range(1, 11):
-        if TILE.value.COUNTS >> level > 0:
-            found = _halve(ends, rows, found, TILE.value.COUNTS >> level, TILE)
-    return found
-
-
-@triton.jit
-def search_consecutive(ends: tl.tensor, first: tl.tensor, last: tl.tensor, TILE: tl.constexpr) -> tl.tensor:
-    """`search` for ROWS rows from `first`, of which those up to `last` matter, where gathering is dear."""
-    ROWS: tl.constexpr = TILE.value.ROWS
-    rows = first + tl.arange(0, ROWS)
-    if ROWS >= 256:
-        # Search for every eighth row. Those between then need only as many steps as the widest gap does.
-        rows, group = tl.minimum(rows, last), tl.arange(0, ROWS // 8)
-        coarse = search(ends, tl.minimum(first + 8 * group + 7, last), TILE)
-        start = tl.sum(below(ends, first + 1) & 1, 0)
-        before = gather(coarse, tl.maximum(group - 1, 0), TILE)
-        before += below(group, 1) & (start - before)
-        widest, steps = tl.max(coarse - before, 0), 0
-        for bit in tl.static_range(10):
-            steps += (widest >> bit > 0).to(tl.int32)
-        found = tl.reshape(tl.broadcast_to(before[:, None], (ROWS // 8, 8)), (ROWS,))
-        for done in range(steps):
-            found = _halve(ends, rows, found, 1 << (steps - 1 - done), TILE)
-    else:
-        found = search(ends, rows, TILE)
-    return found
-
-
-@triton.jit
 def _sums_of_blocks(
     counts: tl.tensor, before: tl.tensor, limit: tl.tensor, SATURATES: tl.constexpr, TILE: tl.constexpr
 ) -> tuple:

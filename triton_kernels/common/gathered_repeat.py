@@ -58,6 +58,6 @@ def repeat_short_rows(
                 at = x_at + offset(source, x_stride)
                 copy_gathered(x_ptr, at, True, y, first, count, width, outer_size, x_outer_stride, extent, TILE)
             row = end
-        for word in range(row * words, stop * words, 4 * ROWS):
-            element = tl.arange(0, 4 * ROWS)
+        for word in range(row * words, stop * words, ROWS):
+            element = tl.arange(0, ROWS)
             store_zeros(y + (word + element), element < stop * words - word)

@@ -61,13 +61,13 @@ def tiling(
 @unspecialised
 def gathered_triangles(
     source_ptr: tl.tensor, target_ptr: tl.tensor, n: tl.tensor, per_side: tl.tensor,
-    entries: tl.tensor, per_matrix: tl.tensor, line_places: tl.tensor, position_places: tl.tensor,
+    per_matrix: tl.tensor, line_places: tl.tensor, position_places: tl.tensor,
     places: tl.tensor, step: tl.tensor,
     batch: tl.tensor, source_batch_stride: tl.tensor, target_batch_stride: tl.tensor,
     outer_size: tl.tensor, source_outer_stride: tl.tensor, target_outer_stride: tl.tensor,
     group: tl.tensor, all_groups: tl.tensor, shares: tl.tensor, tiles: tl.tensor, TILE: tl.constexpr,
 ) -> None:
-    """Write the `entries` of each target, in `triangle`'s MODE. A tile is ELEMENTS words of each of a share of groups.
+    """Write the entries of each target, in `triangle`'s MODE. A tile is ELEMENTS words of each of a share of groups.
 
     A source has `places`, `step` words apart; a matrix's lines and positions are so many `*_places` apart. The
     `per_*` are reciprocals. A group is loaded in the FORM "flat", or with a row for each of its "places" or "matrices".
@@ -79,6 +79,7 @@ def gathered_triangles(
     ROWS: tl.constexpr = TILE.value.ROWS
     ELEMENTS: tl.constexpr = TILE.value.ELEMENTS
     lane, groups = tl.arange(0, ELEMENTS), (batch - 1) // group + 1
+    entries = n * (n + 1 - 2 * TILE.value.SKIP) >> 1 if MODE == "pack" or MODE == "pack_sum" else n * n
     # How far apart they lie on chip. One that does not fit int32 is only ever multiplied by 0.
     place_step = tl.cast(TILE.value.SPAN if FORM == "places" else step, tl.int32)
     member_step = tl.cast(TILE.value.SPAN if FORM == "matrices" else source_batch_stride, tl.int32)

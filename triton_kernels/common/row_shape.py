@@ -3,10 +3,9 @@
 import math
 from typing import NamedTuple
 
-# ON_CHIP, rows of up to this many words are gathered from spans where they lie close together.
-SPANNED_WORDS = 64
-# And those that reach over up to this many are loaded one by one where they do not.
-LONGEST_PAD = 512
+# ON_CHIP, a row that reaches over up to LONGEST_PAD words can be loaded by itself. Gathering from spans is quicker up
+# to SPANNED_WORDS, and possible up to twice that.
+SPANNED_WORDS, LONGEST_PAD = 32, 512
 
 
 class RowShape(NamedTuple):

@@ -74,9 +74,8 @@ def key_value_tiling(args: Arguments) -> dict[str, Any]:
 
 def _block_shape(args: Arguments, row: RowShape, pairs: int, least_rows: int) -> tuple[int, ...]:
     """The ROWS, BLOCK0 and BLOCK1 of a tile, where so many `pairs` share TILE_BYTES."""
-    if args.get("ON_CHIP"):  # the buffer holds fewer rows where each is looked up in several tensors
-        several = sum(args.get(name) is not None for name in ("offsets_ptr", "pages_ptr", "shifts_ptr")) > 1
-        return GATHERED_ROWS // (2 if several else 1), 1, 1
+    if args.get("ON_CHIP"):
+        return _gathered_rows(args, row), 1, 1
     target, sizes = args["TARGET"], [1 if row.is_spread else size for size, _, _ in row.axes[:2]]
     sizes = [max(sizes[0], args.get("LEAST_BYTES", 0) // row.word), 1 if row.is_transposed else (*sizes, 1)[1]]
     if target.compiles and not args["size_bucket"]:
@@ -110,13 +109,21 @@ def _transposed_block(args: Arguments, row: RowShape, pairs: int, width: int) ->
     return elements // columns, columns, 1
 
 
+def _gathered_rows(args: Arguments, row: RowShape) -> int:
+    """Half as many where finding their sources takes much of the buffer."""
+    look_ups = sum(args.get(name) is not None for name in ("offsets_ptr", "pages_ptr", "shifts_ptr"))
+    crowded = look_ups > 1 or args.get("size2") is not None or ("counts_ptr" in args and row.words > 1)
+    return GATHERED_ROWS // (2 if crowded else 1)
+
+
 def _gathered(args: Arguments, row: RowShape, height: int) -> dict[str, Any]:
     """The constants of `copy_gathered`. TILE_BYTES are those of a span."""
     pairs = 2 if args.get("value_row_shape") else 1
-    span = args["TILE_BYTES"] // max(row.word, 2) // pairs
+    span = args["TILE_BYTES"] // max(row.word, 2) // (2 if "counts_ptr" in args else pairs)  # repeats need few sources
     elements = height if row.words == 1 else GATHERED_ROWS // pairs
     return {
-        "ELEMENTS": elements if row.words <= SPANNED_WORDS else None, "SPAN": span, "CLOSE": span // ROWS_FOR_A_SPAN,
+        "ELEMENTS": elements if row.words <= SPANNED_WORDS or not row.pad else None,
+        "SPAN": span, "CLOSE": span // ROWS_FOR_A_SPAN,
         "PAD": row.pad, "HEIGHT": row.pad and min(args["TILE_BYTES"] // 4 // row.pad, 32), "INDEX_SPAN": INDEX_SPAN,
         "IS_DENSE": len(row.axes) == 1 and row.axes[0][1] == 1, "IS_WORD": row.words == 1,
     }

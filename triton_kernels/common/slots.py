@@ -31,10 +31,10 @@ def table_entries(
     if extent is None:
         low, high = load_halves(table_ptr, at, valid, HALVES, TILE)
     else:
-        rows, lead = load_rows(table_ptr, tl.reshape(at, (at.numel,)) * HALVES, extent, 8)
+        rows, lead = load_rows(table_ptr, at * HALVES, extent, 8)
         distance = tl.arange(0, 8)[None, :] - lead[:, None]
-        low = tl.reshape(tl.sum(tl.where(distance == 0, rows, 0), 1), at.shape)
-        high = low >> 31 if HALVES == 1 else tl.reshape(tl.sum(tl.where(distance == 1, rows, 0), 1), at.shape)
+        low = tl.sum(tl.where(distance == 0, rows, 0), 1)
+        high = low >> 31 if HALVES == 1 else tl.sum(tl.where(distance == 1, rows, 0), 1)
     return low, high
 
 
