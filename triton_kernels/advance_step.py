@@ -174,12 +174,13 @@ def advance_step_speculative(
                 sampled_ptr, row, rows, sampled_row_stride, column, columns, sampled_stride,
                 TILE.value.SAMPLED_HALVES, ROWS, COLUMNS,
             )
-            valid_samples = tl.minimum(valid_samples, tl.min(tl.where(less(high, 0), start + index, entries), 1))
+            # These comparisons go element by element on Ascend, but CANN 8.5's compiler rejects `less` here.
+            valid_samples = tl.minimum(valid_samples, tl.min(tl.where(high < 0, start + index, entries), 1))
             # The best choice among the columns seen so far; a later pass may still replace it.
             choice = tl.minimum(tl.where(valid_samples == 0, entries, valid_samples) - start, columns) - 1
             chosen = index == choice[:, None]
-            token_low = tl.where(less(choice, 0), token_low, tl.sum(tl.where(chosen, low, 0), 1))
-            token_high = tl.where(less(choice, 0), token_high, tl.sum(tl.where(chosen, high, 0), 1))
+            token_low = tl.where(choice < 0, token_low, tl.sum(tl.where(chosen, low, 0), 1))
+            token_high = tl.where(choice < 0, token_high, tl.sum(tl.where(chosen, high, 0), 1))
 
             drafts = tl.minimum(entries - 1 - start, COLUMNS)
             draft_low, draft_high = load_tile(
@@ -196,9 +197,10 @@ def advance_step_speculative(
             else:
                 each_row = tl.broadcast_to(row_index, low.shape)
                 table_row = as_index(row, TILE.value.WIDE) + each_row
-                present = less(each_row, rows) & less(tl.broadcast_to(index, low.shape), columns)
+                present = (each_row < rows) & (tl.broadcast_to(index, low.shape) < columns)
                 slot_low, slot_high = _slots(
-                    table_ptr, low, high, table_row, present, requests, width, table_row_stride, table_stride, None, TILE
+                    table_ptr, low, high, table_row, present, requests, width, table_row_stride, table_stride,
+                    None, TILE,
                 )
             next_low, next_high = increment(low, high)
             if TILE.value.TARGET.has_warps:
