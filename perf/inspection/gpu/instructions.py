@@ -90,6 +90,7 @@ for _name, _function in {"add": np.add, "sub": np.subtract}.items():
     computes(rf"{_name}(\.rn)?\.f(16|32|64)", functools.partial(_with_one_nan, _function))
 for _name, _function in {"min": np.minimum, "max": np.maximum, "neg": np.negative, "abs": np.abs}.items():
     computes(rf"{_name}\.{INT}", _function)
+computes(r"min\.relu\.s32", lambda a, b: np.maximum(np.minimum(a, b), 0))
 for _name, _function in {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor, "not": np.invert}.items():
     computes(rf"{_name}\.({BITS}|pred)", _function)
 for _name, _function in {
