@@ -37,7 +37,7 @@ def execute(
     programs = range(math.prod(grid)) if programs is None else programs
     handlers = [handler_for(instruction.opcode) for instruction in kernel.code]  # reached or not
     counts, step = Counts(kernel.name, len(programs)), BATCH_THREADS // kernel.threads
-    symbols = dict(zip(kernel.parameters, parameters, strict=True), global_smem=0)
+    symbols = dict(zip(kernel.parameters, parameters, strict=True), global_smem=0, __local_depot0=0)
     symbols |= {f"%nctaid.{axis}": size for axis, size in zip("xyz", grid, strict=True)}
     with numpy.errstate(all="ignore"):
         for first in range(0, len(programs), step):

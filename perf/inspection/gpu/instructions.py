@@ -9,7 +9,7 @@ import numpy as np
 
 from tilemove.perf.inspection.gpu.machine import WARP, Array, Batch, Handler, dtype_of
 from tilemove.perf.inspection.gpu.memory import EPOCH_SHIFT, Fault
-from tilemove.perf.inspection.gpu.parser import Instruction
+from tilemove.perf.inspection.gpu.parser import STACK, Instruction
 
 INT, BITS, ANY = r"[su](16|32|64)", r"b(16|32|64)", r"([bsuf](16|32|64)|pred)"
 
@@ -120,9 +120,9 @@ computes(r"cvt\.f32\.bf16", lambda a: a.astype("u4") << 16, "b16")
 computes(r"cvt\.rn\.bf16\.f32", _bfloat16, "b32")
 computes(r"cvt\.rn\.bf16x2\.f32", lambda a, b: _bfloat16(a) << 16 | _bfloat16(b), "b32", "b32")
 computes(r"add\.rn\.f16x2", lambda a, b: (_halves(a) + _halves(b)).view("u4").ravel(), "b32", "b32")
-computes(r"popc\.b32", lambda a: np.sum([a >> bit & 1 for bit in range(32)], 0))
+computes(r"popc\.b(32|64)", lambda a: np.sum([a >> bit & 1 for bit in range(8 * a.itemsize)], 0).astype("u4"))
 computes(r"prmt\.b32", _permute)
-computes(r"ld\.param\.[bsu]\d+|cvta(\.to)?\.global\.u64", lambda a: a)
+computes(r"ld\.param\.[bsu]\d+|cvta(\.to)?\.(global|local)\.u64", lambda a: a)
 handles(r"createpolicy\..*")(lambda batch, i: None)  # a cache hint changes no result
 
 
@@ -199,6 +199,21 @@ def _reduce(batch: Batch, i: Instruction) -> None:
     _whole_warps(batch, members)
     name = {"add": "add", "min": "minimum", "max": "maximum"}.get(i.parts[2], f"bitwise_{i.parts[2]}")
     batch.write(i.operands[0][0], getattr(np, name).reduce(batch.full(value).reshape(-1, WARP), 1).repeat(WARP))
+
+
+@handles(r"(ld|st)\.b(8|16|32)")
+def _stack(batch: Batch, i: Instruction) -> None:
+    """Inductor's kernels sometimes pack truth values through the stack, at constant offsets."""
+    (base, *offsets), (register,) = i.operands if i.parts[0] == "st" else i.operands[::-1]
+    if base != "%SP":
+        raise NotImplementedError(f"unknown PTX address {base} in {i.opcode}")
+    places = [f"{STACK}{sum(map(int, offsets)) + k}" for k in range(int(i.parts[1][1:]) // 8)]
+    if i.parts[0] == "st":
+        for k, place in enumerate(places):
+            batch.write(place, batch.read(register, "b32" if len(places) > 2 else "b16") >> 8 * k & 255)
+    else:
+        parts = [batch.read(place, "b16").astype("u4") << 8 * k for k, place in enumerate(places)]
+        batch.write(register, functools.reduce(np.bitwise_or, parts))
 
 
 @handles(r"bar(\.warp)?\.sync")

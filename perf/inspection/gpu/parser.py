@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 
 TYPE = re.compile(r"[bsuf]\d+|pred")
+STACK = "%stack"  # each byte of a thread's stack is kept as a register of this family
 STATEMENT = re.compile(r"(?:@(!?)(\S+)\s+)?(\S+)\s*(.*)", re.S)
 OPERAND = re.compile(r"\{[^}]*\}|\[[^]]*\]|[^,\s]+")
 
@@ -41,7 +42,7 @@ def parse(ptx: str) -> Kernel:
     body = re.sub(r"//.*", "", body)
     body = re.sub(r"(?m)^\s*(\.loc\s.*|[$\w]+:)", r"\1;", body)
 
-    registers: dict[str, str] = {}
+    registers = {STACK: "b16"}
     labels: dict[str, int] = {}
     code: list[Instruction] = []
     source = ""
