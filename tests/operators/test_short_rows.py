@@ -9,7 +9,7 @@ from triton.errors import TritonError
 from tests.operators import test_ragged as ragged
 from tests.operators import test_roll_forms as rolls
 from tests.segments import EXTREMES, FORMS, drawn, offsets_of
-from tests.support import check_move, each_target, on_tilings, tensor
+from tests.support import check_move, device, each_target, on_tilings, tensor
 from tilemove import launch
 from tilemove.launch._runtime import first_call
 from tilemove.triton_kernels import ragged as ragged_kernels
@@ -70,6 +70,22 @@ def test_a_batch_of_repeats_with_padding(tiling, gathered):
 def test_any_shift_of_short_segments(tiling, gathered, fill):
     shifts = [*EXTREMES, 1000003]
     check_move(*rolls.call(shifts, 2, fill, offsets_of([3, 0, 7, 1, 5], 1)), (len(shifts), 2, 19))
+
+
+@each_target(row_tiles)
+def test_a_scatter_between_transposed_tensors(tiling):
+    rows, target = torch.randn(300, 20).to(device()).T, torch.zeros(300, 30).to(device()).T
+    index = torch.randperm(30)[:20].to(device())
+    launch.scatter_rows(target, index, rows)
+    assert torch.equal(target, torch.zeros_like(target).index_copy(0, index, rows))
+
+
+@each_target(row_tiles)
+def test_transposed_values_beside_plain_keys(tiling):
+    keys, values = torch.randn(4, 16, 600).to(device()), torch.randn(4, 70, 16).to(device()).mT
+    got = launch.gather_kv_cache(keys, values, tensor([[2, 0, 1]]), tensor([0, 40]))
+    for rows, cache in zip(got, (keys, values), strict=True):
+        assert torch.equal(rows, cache[[2, 0, 1]].flatten(0, 1)[:40])
 
 
 @each_target(ragged_kernels)

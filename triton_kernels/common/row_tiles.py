@@ -83,7 +83,8 @@ def _block_shape(args: Arguments, row: RowShape, pairs: int, least_rows: int) ->
     if row.is_transposed:
         return _transposed_block(args, row, pairs, sizes[0])
     if target.pads_buffer:
-        elements = buffer_elements(args, row.word, sizes[0] if sizes[0] > 1 else 1 << 20, row.is_contiguous) // pairs
+        contiguous = row.is_contiguous and not (row.is_spread and sizes[0] > 1 and row.words > 1)
+        elements = buffer_elements(args, row.word, sizes[0] if sizes[0] > 1 else 1 << 20, contiguous) // pairs
         if row.fill_words > 1:
             elements //= 32  # such a fill needs the offsets in the buffer too
         block = tile_shape(elements // 2, [power_of_two(size, elements // 2) for size in sizes])
