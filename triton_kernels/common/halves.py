@@ -48,7 +48,8 @@ def remainder(low: tl.tensor, high: tl.tensor, divisor: tl.tensor) -> tl.tensor:
     rest = low * 0 + divisor * 0
     for done in range(bits):
         bit = bits - 1 - done
-        rest += rest + (tl.where(bit < 32, low, high) >> (bit & 31) & 1)
+        word = low ^ (low ^ high) & 0 - (bit >> 5)  # CANN 9.0's compiler rejects `tl.where` on a scalar here
+        rest += rest + (word >> (bit & 31) & 1)
         rest -= divisor & (divisor - 1 - rest) >> 31
     return (rest ^ sign) + (divisor & sign)
 
