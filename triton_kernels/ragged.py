@@ -3,7 +3,7 @@
 import triton
 import triton.language as tl
 
-from tilemove.triton_kernels.common.blocks import INDEX_SPAN, Arguments, cdiv, power_of_two
+from tilemove.triton_kernels.common.blocks import INDEX_SPAN, Arguments, cdiv, even_tiles, power_of_two
 from tilemove.triton_kernels.common.halves import add, load_vector, store_vector
 from tilemove.triton_kernels.common.lanes import divide_by, in_range, less
 from tilemove.triton_kernels.common.look_up import load_halves, load_index
@@ -37,8 +37,7 @@ def _tiling(args: Arguments) -> Arguments:
         block = SMALL_BLOCK
     elif args.get("starts_ptr") is not None or args.get("table_ptr") is not None:
         block //= 2  # the buffer also holds spans of those
-    # Cores get equally many tiles, however short the batch.
-    step = cdiv(tokens, args["cores"] * cdiv(tokens, args["cores"] * block)) if target.loops_over_tiles else block
+    step = cdiv(tokens, even_tiles(tokens, block, args["cores"])) if target.loops_over_tiles else block
     as_runs = target.box_masks_only and not args["ON_CHIP"]
     return {"BLOCK": block, "AS_RUNS": as_runs, "INDEX_SPAN": INDEX_SPAN, "step": step, "tiles": cdiv(tokens, step)}
 

@@ -53,26 +53,6 @@ def load_span(
     return load(pointer + at, mask)
 
 
-@triton.jit
-def load_gathered(
-    pointer: tl.tensor, row_stride: tl.tensor, rows: tl.tensor, reach: tl.tensor, at: tl.tensor, wanted: tl.tensor,
-    TILE: tl.constexpr,
-) -> tl.tensor:
-    """From each of ROWS rows, the words `at`, of which the `wanted` ones are under `reach`."""
-    ROWS: tl.constexpr = TILE.value.ROWS
-    SPAN: tl.constexpr = TILE.value.SPAN
-    if TILE.value.TARGET.box_masks_only:
-        index = clamp(at, SPAN - 1)
-        if ROWS > 1:
-            index += arange_along(ROWS, 1) * SPAN
-        words = gather(load_span(pointer, row_stride, rows, reach, ROWS, SPAN), index, TILE)
-    else:  # a GPU's cache holds the span
-        if ROWS > 1:
-            pointer += offset(arange_along(ROWS, 1).to(tl.int64), row_stride)
-        words = tl.load(pointer + at, rows & wanted)
-    return words
-
-
 @heuristics()
 @unspecialised
 def reverse_blocks(x_ptr: tl.tensor, y_ptr: tl.tensor, tiles: tl.tensor, TILE: tl.constexpr) -> None:
