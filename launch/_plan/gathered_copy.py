@@ -19,7 +19,7 @@ from tilemove.launch._plan.layout import (
     widened,
     word_axes,
 )
-from tilemove.launch._plan.strided_copy import SHORT_STORE, SMALL_BOX
+from tilemove.launch._plan.strided_copy import GATHERED_FOR_A_STORE, SHORT_STORE, SMALL_BOX
 from tilemove.launch._runtime.backends import Backend
 from tilemove.launch._runtime.gather_trial import can_gather
 from tilemove.launch._runtime.launch import Launch
@@ -63,7 +63,8 @@ def gathered_launch(
     return Launch(
         gathered_copy, x_ptr=x.as_words(word), y_ptr=y.as_words(word), y_offset=offsets[1] // factor,
         **_arguments(tile, offsets[0] // factor, backend.target.box_masks_only), FILL=pattern, FILL_WORDS=fill_words,
-        GAPS=tile.cell_axes >= dense_axes, WIDE=needs_wide_offsets(word, x, y), size_bucket=bucket,
+        GAPS=tile.cell_axes >= dense_axes, PADDED=any(axis.kept for axis in axes),
+        WIDE=needs_wide_offsets(word, x, y), size_bucket=bucket,
     )
 
 
@@ -73,6 +74,9 @@ def _suits_boxes(axes: Sequence[Axis], word: int, zero_gaps: bool) -> bool:
     if run.y != 1:
         return not zero_gaps
     stores_apart = run.size * word >= SHORT_STORE * (2 if run.shift else 1)
+    if run.kept:
+        parts = run.shift, run.kept, run.size - run.shift - run.kept
+        stores_apart = run.size >= GATHERED_FOR_A_STORE * sum(0 < part * word < SHORT_STORE for part in parts)
     if run.x == 1:
         if not outer:
             return True
@@ -85,7 +89,7 @@ def _suits_boxes(axes: Sequence[Axis], word: int, zero_gaps: bool) -> bool:
         rows = dense[0]
         if run.x < 0:
             return False
-    stores_together = not run.shift and rows.y == run.size and run.size * word >= BUFFER_BLOCK
+    stores_together = not (run.shift or run.kept) and rows.y == run.size and run.size * word >= BUFFER_BLOCK
     is_whole = run.x == 1 and len(outer) == 1
     return (stores_apart or stores_together) and (is_whole or run.size * rows.size * word >= SMALL_BOX)
 
@@ -110,7 +114,7 @@ def _run_axes(axes: Sequence[Axis], zero_gaps: bool) -> int:
 def _arguments(tile: Tile, x_offset: int, on_chip: bool) -> dict[str, Any]:
     cell, (cells, *outer) = tile.axes[:tile.cell_axes], tile.axes[tile.cell_axes:]
     # Even tiles leave no short run at the end.
-    tile_cells = cdiv(cells.size, cdiv(cells.size, tile.cells)) if on_chip and tile.rows > 1 else tile.cells
+    tile_cells = cdiv(cells.x_size, cdiv(cells.x_size, tile.cells)) if on_chip and tile.rows > 1 else tile.cells
     args: dict[str, Any] = {
         "cells": cells.size, "step": cells.x, "cells_place": tile.places[len(cell)], "tile_cells": tile_cells,
         **_y_stride(cells, "period"), **_shift(cells, "cells", tile.cells),
@@ -118,15 +122,15 @@ def _arguments(tile: Tile, x_offset: int, on_chip: bool) -> dict[str, Any]:
         **outer_arguments(outer[1:], "x", "y"), "COLUMNS": tile.columns, "ROWS": tile.rows,
     }
     for k, axis in enumerate(cell):
-        args |= {f"size{k}": axis.size, f"shift{k}": axis.shift or None, f"place{k}": tile.places[k]}
+        args |= {f"size{k}": axis.x_size, f"shift{k}": _passed_shift(axis), f"place{k}": tile.places[k]}
         args |= _y_stride(axis, f"y_stride{k}")
     if outer:
         args |= axis_arguments(outer[0], "rows", "x_row_stride", "y_row_stride") | _shift(outer[0], "rows", tile.rows)
         args["rows_place"] = tile.places[-1] if tile.rows > 1 else None
     if outer[1:]:
-        args["outer_shift"] = outer[-1].shift or None
+        args |= {"outer_shift": _passed_shift(outer[-1]), "outer_kept": outer[-1].kept}
     if on_chip:
-        counts = [*(axis.size for axis in cell), tile_cells, tile.rows]
+        counts = [*(axis.x_size for axis in cell), tile_cells, tile.rows]
         ends = [(count - 1) * place for count, place in zip(counts, tile.places, strict=False)]
         args |= {
             "x_offset": x_offset + sum((axis.size - 1) * min(axis.x, 0) for axis in cell),
@@ -142,6 +146,12 @@ def _y_stride(axis: Axis, name: str) -> dict[str, int | None]:
     return {name: stride_argument(axis.y), f"per_{name}": None if axis.y == 1 else reciprocal(axis.y)}
 
 
+def _passed_shift(axis: Axis) -> int | None:
+    return axis.shift if axis.shift or axis.kept else None
+
+
 def _shift(axis: Axis, name: str, block: int) -> dict[str, int]:
-    """An axis that fits one tile turns in the gather; a longer one is cut at its wrap."""
+    """An axis that fits one tile turns in the gather; a longer one is cut at its wrap, and a padded one at x's ends."""
+    if axis.kept:
+        return {f"{name}_cut": axis.shift, f"{name}_kept": axis.kept}
     return {f"{name}_{'shift' if axis.size <= block else 'cut'}": axis.shift} if axis.shift else {}

@@ -58,7 +58,7 @@ def _densest(axes: Sequence[Axis], first: int) -> int:
 def _shaped(axes: list[Axis], cell_axes: int, lanes: int, word: int, large: bool) -> Tile | None:
     cells, *outer = axes[cell_axes:]
     # The cell's first axis may be contiguous and still too short to load by itself.
-    densest = _densest(axes, int(cell_axes > 0 and axes[0].x == 1 and axes[0].size * word < BUFFER_BLOCK))
+    densest = _densest(axes, int(cell_axes > 0 and axes[0].x == 1 and axes[0].x_size * word < BUFFER_BLOCK))
     depth = 1
     if densest >= cell_axes and abs(axes[densest].x) * word <= LONGEST_STEP:
         depth = power_of_two(axes[densest].size, power_of_two(DEPTH // max(abs(axes[densest].x), 1)))
@@ -96,10 +96,10 @@ def _shaped(axes: list[Axis], cell_axes: int, lanes: int, word: int, large: bool
 def _placed(axes: list[Axis], cell_axes: int, columns: int, rows: int, word: int) -> Tile | None:
     """The tile, if its spans fit. In x's order, axes join the span while it stays dense; the rest make the lines."""
     words, cells = SPAN_WORDS[word], columns // axes[cell_axes].y
-    counts = [*(axis.size for axis in axes[:cell_axes]), cells, rows]
+    counts = [*(axis.x_size for axis in axes[:cell_axes]), cells, rows]
     order = sorted(range(cell_axes + (2 if rows > 1 else 1)), key=lambda k: abs(axes[k].x))
     for k in order[:-1]:
-        counts[k] = min(counts[k], axes[k].size)
+        counts[k] = min(counts[k], axes[k].x_size)
     reach, lines, line_stride, in_lines = 1, 1, 0, list[int]()
     for k in order:
         stride = abs(axes[k].x)

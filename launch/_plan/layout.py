@@ -105,12 +105,20 @@ class Layout(NamedTuple):
 
 
 class Axis(NamedTuple):
-    """One axis of a move from x to y: its length, its stride on each side, and how far it is rotated."""
+    """One axis of a move from x to y: its length, its stride on each side, and how far it is rotated.
+
+    On a padded axis x is only `kept` long, and lies at `shift` in y.
+    """
 
     size: int
     x: int
     y: int
     shift: int = 0
+    kept: int | None = None
+
+    @property
+    def x_size(self) -> int:
+        return self.size if self.kept is None else self.kept
 
 
 def _remainders(power_of_two: int, values: Iterable[int]) -> int:
@@ -157,8 +165,10 @@ def word_axes(axes: Iterable[Axis], parts: int, keep_order: bool = False) -> lis
         if axis.size == 1:
             continue
         inner = merged[-1] if merged else None
-        if inner and not inner.shift and (axis.x, axis.y) == (inner.size * inner.x, inner.size * inner.y):
-            merged[-1] = Axis(inner.size * axis.size, inner.x, inner.y, inner.size * axis.shift)
+        is_whole = inner and not inner.shift and inner.kept is None
+        if inner and is_whole and (axis.x, axis.y) == (inner.size * inner.x, inner.size * inner.y):
+            kept = axis.kept and inner.size * axis.kept
+            merged[-1] = Axis(inner.size * axis.size, inner.x, inner.y, inner.size * axis.shift, kept)
         else:
             merged.append(axis)
     return merged
@@ -173,7 +183,8 @@ def run_alignment(
     """
     if not axes or (axes[0].x, axes[0].y) != (1, 1):
         return 1
-    in_words = axes[0].size, axes[0].shift, *(stride for axis in axes[1:] for stride in (axis.x, axis.y)), *offsets
+    run, *outer = axes
+    in_words = run.size, run.shift, run.kept or 0, *(stride for axis in outer for stride in (axis.x, axis.y)), *offsets
     in_bytes = *(value * word for value in in_words), *(layout.misalignment for layout in layouts)
     if half_way:
         return max(alignment(VECTOR_BYTES, *in_bytes) // word, 1)
@@ -196,7 +207,7 @@ def widened(axes: Sequence[Axis], factor: int) -> list[Axis]:
     """The axes in words `factor` times as wide, where `factor` divides their `run_alignment`."""
     if factor == 1:
         return list(axes)
-    run = Axis(axes[0].size // factor, 1, 1, axes[0].shift // factor)
+    run = Axis(axes[0].size // factor, 1, 1, axes[0].shift // factor, axes[0].kept and axes[0].kept // factor)
     outer = [axis._replace(x=axis.x // factor, y=axis.y // factor) for axis in axes[1:]]
     return [run, *outer] if run.size > 1 else outer
 
@@ -229,7 +240,7 @@ def inner_arguments(axes: Sequence[Axis], count: int, x: str, y: str) -> dict[st
 def outer_arguments(axes: Sequence[Axis], x: str, y: str) -> dict[str, Any]:
     """The remaining axes. A kernel has arguments for the outermost, usually the batch; the others are compiled in."""
     outermost = axis_arguments(axes[-1] if axes else None, "outer_size", f"{x}_outer_stride", f"{y}_outer_stride")
-    return {**outermost, "MORE_AXES": pack_axes(axes[:-1])}
+    return {**outermost, "MORE_AXES": pack_axes([(*axis[:4], axis.x_size) for axis in axes[:-1]])}
 
 
 def needs_wide_offsets(word: int, *layouts: Layout) -> bool:

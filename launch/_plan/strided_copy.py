@@ -1,4 +1,4 @@
-"""Planning the strided copy that `roll` and the slices share."""
+"""Planning the strided copy that `copy`, `roll`, `pad` and the slices share."""
 
 import math
 from collections.abc import Sequence
@@ -27,6 +27,8 @@ TILE_AXES, NUMBERED_AXES = 3, 4
 SMALL_TILE = 2048
 # In bytes: Ascend is slow to store shorter runs apart, and to move a box that holds less than the second.
 SHORT_STORE, SMALL_BOX = 128, 4096
+# The words that it gathers in the time of one such store.
+GATHERED_FOR_A_STORE = 160
 
 
 class Copy(NamedTuple):
@@ -69,10 +71,10 @@ def plan_copy(
     x_align = y_align = 1
     if target.vectorises:
         # A borrow moves a shift by one.
-        shifts = [1 if flat and k > 0 else axis.shift for k, axis in enumerate(axes)]
+        shifts = [1 if flat and k > 0 else axis.shift | (axis.kept or 0) for k, axis in enumerate(axes)]
         x_align = _alignment(axes, [axis.x for axis in axes], shifts, word, x, x_offset)
         y_align = _alignment(axes, [axis.y for axis in axes], [0] * len(axes), word, y, y_offset)
-    layout = _layout_class(axes[0], word, min(x_align, y_align), realigns and bucket > 0)
+    layout = layout_class(axes[0], word, min(x_align, y_align), realigns and bucket > 0)
     if layout in ("misaligned", "short runs"):
         x_align = y_align = 1  # one side's alignment would only make more variants
     elif can_transpose and len(axes) > 1 and axes[1].x == 1:
@@ -84,6 +86,12 @@ def plan_copy(
         "WIDE": needs_wide_offsets(word, x, y), "size_bucket": bucket, "layout": layout,
     }
     return Copy(word, axes, x_offset, y_offset, flat, args)
+
+
+def named_axes(axes: Sequence[Axis]) -> dict[str, Axis]:
+    """Those for which a kernel has arguments, by the pattern of their names."""
+    numbered = {f"{{}}{k}": axis for k, axis in enumerate(axes[:NUMBERED_AXES])}
+    return numbered | {"outer_{}": axis for axis in axes[NUMBERED_AXES:][-1:]}
 
 
 def _with_digits(axes: Sequence[Axis], shift: int) -> list[Axis]:
@@ -102,7 +110,7 @@ def _order_for_tiles(axes: list[Axis], word: int, transposing: bool, cut_at_wrap
         axes.insert(min(nearest_in_x, 1), axes.pop(nearest_in_x))
     if len(axes) <= TILE_AXES:
         return
-    pieces = math.prod(2 for axis in axes[:TILE_AXES] if cut_at_wraps and axis.shift)
+    pieces = math.prod(2 for axis in axes[:TILE_AXES] if cut_at_wraps and (axis.shift or axis.kept))
     is_long = cut_at_wraps and axes[0].size * word >= SHORT_STORE  # shorter runs must stay beside their neighbours in y
     if math.prod(axis.size for axis in axes[:TILE_AXES]) * word < (SMALL_BOX * pieces if is_long else SMALL_TILE):
         longest = max(range(TILE_AXES - 1, len(axes)), key=lambda k: axes[k].size)
@@ -117,7 +125,7 @@ def _alignment(axes: list[Axis], strides: list[int], shifts: list[int], word: in
     return vector_words(word, side, offset, axes[k].size, shifts[k], *strides[:k], *strides[k + 1:])
 
 
-def _layout_class(inner: Axis, word: int, align: int, realigns: bool) -> str:
+def layout_class(inner: Axis, word: int, align: int, realigns: bool) -> str:
     if align * word == VECTOR_BYTES:
         return "aligned"
     if (inner.x, inner.y) != (1, 1):

@@ -5,6 +5,7 @@ import functools
 import os
 import re
 import warnings
+import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -20,7 +21,7 @@ PLAIN_NPU_FORMATS = (0, 1, 2, 30)
 ASCEND_CHIPS = r"Ascend910(B\d|_93)"
 
 # Plans hold their backend, so forcing another clears these.
-PLAN_CACHES: list[Any] = []
+PLAN_CACHES: weakref.WeakSet[Any] = weakref.WeakSet()
 _forced: "Backend | None" = None
 
 
@@ -133,7 +134,7 @@ def force(backend: Backend | None) -> None:
     """Send every call to `backend`, whatever its device: how tests and `inspect` reach absent hardware."""
     global _forced
     _forced = backend
-    for plans in PLAN_CACHES:
+    for plans in list(PLAN_CACHES):
         plans.clear()
 
 

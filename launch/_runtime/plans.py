@@ -16,7 +16,7 @@ class Plans:
         """`make` runs a call under a trace. It gives a plan to keep, or None, and the call's result."""
         self._make = make
         self.clear()
-        PLAN_CACHES.append(self)
+        PLAN_CACHES.add(self)
 
     def clear(self) -> None:
         # Threads share these with no lock. A race can lose a plan, but every plan checks its own guards.

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import torch
 
+from tilemove.launch._plan.arguments import leaves
 from tilemove.perf.bench.case import Case
 
 ALWAYS_PASSES_US = {"ascend": 7.0, "sm90": 5.0}
@@ -61,15 +62,17 @@ def _class_of_copy(case: Case) -> tuple[str, float]:
         return "runs from 512 bytes", 1.3
     if (shorter := _permuted_side(case)) is not None:
         return ("transposes from 32 x 32", 1.5) if shorter >= 32 else ("other permutes", 3)
+    if case.op in ("pad", "cat", "stack", "split"):
+        return "pads and joins", 3
     return ("runs from 32 bytes", 3) if run >= 32 else ("shorter runs", 6)
 
 
 def _permuted_side(case: Case) -> int | None:
     """The shorter side of a transpose; 0 for a permute that keeps the innermost axis; None if there is no permute."""
     args = [] if case.backward else case.inputs(torch.device("meta"), filled=False)[0]  # a gradient is contiguous
-    for tensor in (arg for arg in args if isinstance(arg, torch.Tensor)):
+    for tensor in (arg for arg in leaves(args) if isinstance(arg, torch.Tensor)):
         lengths = map(len, case.kept(tensor.shape)) if hasattr(case, "kept") else tensor.shape
-        axes = [(stride, length) for stride, length in zip(tensor.stride(), lengths, strict=True) if length > 1]
+        axes = [(stride, length) for stride, length in zip(tensor.stride(), lengths, strict=True) if length > 1 and stride]
         if axes != sorted(axes, reverse=True):
             (_, inner), *after = axes[axes.index(min(axes)):]
             return min(inner, math.prod(length for _, length in after)) if after else 0

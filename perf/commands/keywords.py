@@ -13,6 +13,7 @@ SHAPES = {
     "advance_step": "the block table's", "slot_mapping": "the block table's", "scatter_rows": "the target's",
     "scatter_kv_cache": "a cache's", "gather_kv_cache": "a cache's", "window_merge": "the image's",
     "ragged_range": "the number of segments", "jagged_to_padded": "the number of segments, then a row's",
+    "cat": "the result's", "stack": "each tensor's",
 }
 # What each of the cases' `input_options` means.
 INPUTS = {
@@ -21,6 +22,11 @@ INPUTS = {
     "memory_order": "its axes in memory, outermost first; (0, 2, 3, 1) is channels-last",
     "gap": "unused elements after each innermost line, as in a slice of a wider tensor",
     "column_major": "True transposes its last two axes",
+    "expanded": "axes along which it has a stride of 0",
+    "shares": "the tensors' lengths along dim, or their proportions",
+    "count": "the number of tensors",
+    "dense": "the positions of the tensors that are contiguous, whatever the others' layout",
+    "repeated": "the positions of the tensors that are expanded along axis 0",
     "index_dtype": "'int32' or 'int64', for indices, offsets and tables",
     "segments": "the number of segments",
     "sequences": "the number of sequences",

@@ -1,5 +1,6 @@
 """Host arithmetic for block shapes, for the kernels' heuristics. It does not need Triton."""
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -15,8 +16,10 @@ SHORTEST_RUN = 192
 # On Ascend: the entries of an index tensor that are loaded at a time; and the rows that can be loaded one by one in the
 # time that it takes to gather from one more span.
 INDEX_SPAN, ROWS_FOR_A_SPAN = 2048, 32
-# A compiled-in axis is a size, two strides and a shift, of 64 bits each. The count of such axes comes first.
-COUNT_BITS, FIELD_BITS, AXIS_BITS = 8, 64, 256
+# A compiled-in axis is a size, two strides, a shift and x's size, of 64 bits each. The count of such axes comes first.
+COUNT_BITS, FIELD_BITS, AXIS_BITS = 8, 64, 320
+# The names of the pieces that one launch joins, in the kernel's arguments.
+PIECES = "abcdefgh"
 
 
 def word_bytes(pointer: Any) -> int:
@@ -81,10 +84,15 @@ def buffer_elements(args: Arguments, word: int, row: int, contiguous: bool) -> i
     return args["TILE_BYTES"] // padded_word
 
 
-def pack_axes(axes: Sequence[Sequence[int]]) -> int:
-    """Axes for which a kernel has no arguments, as its one constant MORE_AXES: Triton-Ascend takes no tuples."""
-    fields = [int(field) + (1 << FIELD_BITS - 1) for axis in axes for field in axis]
-    return len(axes) + sum(field << COUNT_BITS + FIELD_BITS * k for k, field in enumerate(fields))
+def pack_axes(*groups: Sequence[Sequence[int]]) -> int:
+    """Axes for which a kernel has no arguments, as its one constant MORE_AXES: Triton-Ascend takes no tuples.
+
+    Several groups, of equally many, follow one another.
+    """
+    return len(groups[0]) + sum(
+        int(field) + (1 << FIELD_BITS - 1) << COUNT_BITS + AXIS_BITS * number + FIELD_BITS * k
+        for number, axis in enumerate(itertools.chain(*groups)) for k, field in enumerate(axis)
+    )
 
 
 def outer_tiles(args: Arguments) -> int:
@@ -92,6 +100,11 @@ def outer_tiles(args: Arguments) -> int:
     count, axes = args["MORE_AXES"] % (1 << COUNT_BITS), args["MORE_AXES"] >> COUNT_BITS
     sizes = [(axes >> AXIS_BITS * axis) % (1 << FIELD_BITS - 1) for axis in range(count)]
     return math.prod(sizes) * (args["outer_size"] or 1)
+
+
+def padded_tiles(size: int, start: int, kept: int, block: int) -> int:
+    """Those of `take_part`."""
+    return cdiv(start, block) + cdiv(kept, block) + cdiv(size - start - kept, block)
 
 
 def even_tiles(count: int, block: int, cores: int) -> int:

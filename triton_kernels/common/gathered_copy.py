@@ -1,4 +1,4 @@
-"""A copy whose inner axes are short, stepped or reversed. `roll` and the slices use it in place of their own kernels.
+"""A copy whose inner axes are short, stepped or reversed. It takes the place of the strided copy's kernels.
 
 A tile stores ROWS runs of y. A run is a stretch of `cells`, and a *cell* is up to three whole axes, such as a pixel's
 channels. On Ascend the tile is gathered from SPANS dense spans of x, where each axis has a stride of its own, its
@@ -8,7 +8,7 @@ channels. On Ascend the tile is gathered from SPANS dense spans of x, where each
 import triton
 import triton.language as tl
 
-from tilemove.triton_kernels.common.blocks import Arguments, cdiv, outer_tiles
+from tilemove.triton_kernels.common.blocks import Arguments, cdiv, outer_tiles, padded_tiles
 from tilemove.triton_kernels.common.on_chip import below, clamp, gather, load_span, quotient
 from tilemove.triton_kernels.common.targets import ASCEND, GPU
 from tilemove.triton_kernels.common.tiles import (
@@ -19,6 +19,8 @@ from tilemove.triton_kernels.common.tiles import (
     offset,
     own_tiles,
     packed_axis,
+    packed_kept,
+    take_part,
 )
 from tilemove.triton_kernels.common.tuning import Config, autotune, heuristics, unspecialised
 from tilemove.triton_kernels.common.words import fill_words
@@ -28,12 +30,15 @@ CONFIGS = [Config(ASCEND, 65536), Config(GPU, 8192, warps=4), Config(GPU, 8192, 
 
 
 def _tiling(args: Arguments) -> Arguments:
-    def count(size: int, shift: int | None, block: int) -> int:
+    def count(name: str, block: int) -> int:
+        size, shift = args[name], args[f"{name}_cut"]
+        if (kept := args[f"{name}_kept"]) is not None:
+            return padded_tiles(size, shift, kept, block)
         wrap = 0 if shift is None else shift % size
         return cdiv(wrap, block) + cdiv(size - wrap, block)
 
-    across = count(args["cells"], args["cells_cut"], args["tile_cells"])
-    down = None if args["rows"] is None else count(args["rows"], args["rows_cut"], args["ROWS"])
+    across = count("cells", args["tile_cells"])
+    down = None if args["rows"] is None else count("rows", args["ROWS"])
     return {"across": across, "down": down, "tiles": across * (1 if down is None else down) * outer_tiles(args)}
 
 
@@ -70,15 +75,19 @@ def _take_digit(
 
 @triton.jit
 def _take_block(
-    rest: tl.tensor, kept: tl.tensor, size: tl.tensor, shift: tl.tensor, block: tl.tensor, blocks: tl.tensor,
-    LAST: tl.constexpr,
+    rest: tl.tensor, kept: tl.tensor, size: tl.tensor, shift: tl.tensor, x_size: tl.tensor, block: tl.tensor,
+    blocks: tl.tensor, LAST: tl.constexpr,
 ) -> tuple:
     """Take an axis off the tile number; gives the rest, `kept`, the start in x and in y, and the length.
 
-    No block crosses the wrap. `kept` turns false where a fill would take the block's place.
+    No block crosses the wrap, or an end of a padded x. `kept` turns false where a fill would take the block's place.
     """
     if size is None:
         source, start, length = 0, 0, 1
+    elif x_size is not None:
+        rest, inside, number, origin, extent = take_part(rest, size, shift, x_size, block, LAST)
+        source, kept = number * block, kept & inside
+        start, length = origin + source, tl.minimum(extent - source, block).to(tl.int32)
     else:
         rest, number = div_mod(rest, blocks, LAST)
         start = number * block
@@ -103,10 +112,11 @@ def gathered_copy(
     size1: tl.tensor, shift1: tl.tensor, place1: tl.tensor, y_stride1: tl.tensor, per_y_stride1: tl.tensor,
     size2: tl.tensor, shift2: tl.tensor, place2: tl.tensor, y_stride2: tl.tensor, per_y_stride2: tl.tensor,
     cells: tl.tensor, cells_shift: tl.tensor, cells_place: tl.tensor, period: tl.tensor, per_period: tl.tensor,
-    cells_cut: tl.tensor, step: tl.tensor, tile_cells: tl.tensor, cell_words: tl.tensor,
-    rows: tl.tensor, rows_shift: tl.tensor, rows_place: tl.tensor, rows_cut: tl.tensor,
+    cells_cut: tl.tensor, cells_kept: tl.tensor, step: tl.tensor, tile_cells: tl.tensor, cell_words: tl.tensor,
+    rows: tl.tensor, rows_shift: tl.tensor, rows_place: tl.tensor, rows_cut: tl.tensor, rows_kept: tl.tensor,
     x_row_stride: tl.tensor, y_row_stride: tl.tensor,
-    outer_size: tl.tensor, outer_shift: tl.tensor, x_outer_stride: tl.tensor, y_outer_stride: tl.tensor,
+    outer_size: tl.tensor, outer_shift: tl.tensor, outer_kept: tl.tensor,
+    x_outer_stride: tl.tensor, y_outer_stride: tl.tensor,
     origin: tl.tensor, cell_reach: tl.tensor, line_stride: tl.tensor,
     across: tl.tensor, down: tl.tensor, tiles: tl.tensor, TILE: tl.constexpr,
 ) -> None:
@@ -114,6 +124,7 @@ def gathered_copy(
 
     An axis that takes several tiles has its shift as `*_cut`. With FILL, shifts have a sign, and what they move out
     becomes FILL. With GAPS, the words of a run that no index reaches become zero. A GPU takes neither.
+    If PADDED, x is shorter than y: a cell's sizes are x's, and the other axes have x's as `*_kept`.
 
     On Ascend `x_offset` is that of a cell's lowest word, and its highest is `cell_reach` places further. In a full
     tile, index 0 of every axis is at the place `origin`.
@@ -149,34 +160,42 @@ def gathered_copy(
     first_tile, last_tile = own_tiles(tiles, TILE.value.TARGET.loops_over_tiles)
     for tile in range(first_tile, last_tile):
         rest, kept = as_index(tile, TILE.value.WIDE), tl.full((), 1, tl.int1)
-        rest, kept, x_cell, y_cell, width = _take_block(rest, kept, cells, cells_cut, tile_cells, across, rows is None)
-        rest, kept, x_row, y_row, height = _take_block(rest, kept, rows, rows_cut, ROWS, down, outer_size is None)
+        rest, kept, x_cell, y_cell, width = _take_block(
+            rest, kept, cells, cells_cut, cells_kept, tile_cells, across, rows is None
+        )
+        rest, kept, x_row, y_row, height = _take_block(
+            rest, kept, rows, rows_cut, rows_kept, ROWS, down, outer_size is None
+        )
         x_at = x_offset + x_cell * step + offset(x_row, x_row_stride)
         y_at = y_offset + offset(y_cell, period)
         for axis in tl.static_range(TILE.value.MORE_AXES % 256):
             size, x_stride, y_stride, shift = packed_axis(axis, TILE)
-            rest, kept, source, index, _ = _take_block(rest, kept, size, shift, 1, size, False)
+            if TILE.value.PADDED:
+                rest, kept, source, index, _ = _take_block(rest, kept, size, shift, packed_kept(axis, TILE), 1, 0, False)
+            else:
+                rest, kept, source, index, _ = _take_block(rest, kept, size, shift, None, 1, size, False)
             x_at, y_at = x_at + source * x_stride, y_at + index * y_stride
-        _, kept, source, index, _ = _take_block(rest, kept, outer_size, outer_shift, 1, outer_size, True)
+        _, kept, source, index, _ = _take_block(rest, kept, outer_size, outer_shift, outer_kept, 1, outer_size, True)
         x_at, y_at = x_at + offset(source, x_outer_stride), y_at + offset(index, y_outer_stride)
 
         mask = column < offset(width - 1, period) + cell_words
         if ROWS > 1:
             mask = first_of(height, ROWS, 1) & mask
+        targets = y_ptr + (y_at + offset(indices(y_row, ROWS, 1), y_row_stride)) + column
         if ON_CHIP:
             lowest, reach, moved = _extent(x_at, cell_reach, 0, width, tile_cells, step, cells_place)
             if ROWS > 1:
                 lowest, reach, moved = _extent(lowest, reach, moved, height, ROWS, x_row_stride, rows_place)
-            words = _gather_tile(x_ptr + lowest, line_stride, reach, pattern, moved, TILE)
+            if TILE.value.FILL is None:
+                words = _gather_tile(x_ptr + lowest, line_stride, reach, pattern, moved, TILE)
+                tl.store(targets, words & copied if TILE.value.GAPS else words, mask)
+            elif kept:
+                words = _gather_tile(x_ptr + lowest, line_stride, reach, pattern, moved, TILE)
+                tl.store(targets, words & copied | margins, mask)
+            else:
+                tl.store(targets, fill, mask)
         else:
-            words = tl.load(x_ptr + (x_at + pattern), mask)
-        if TILE.value.FILL is not None:
-            words = words & copied | margins
-            if not kept:
-                words = fill
-        elif TILE.value.GAPS:
-            words &= copied
-        tl.store(y_ptr + (y_at + offset(indices(y_row, ROWS, 1), y_row_stride)) + column, words, mask)
+            tl.store(targets, tl.load(x_ptr + (x_at + pattern), mask), mask)
 
 
 @triton.jit

@@ -1,4 +1,4 @@
-"""What `roll` and the slices share: the configs and block shape of a copy from x to y, and the move of one tile.
+"""The strided copy: the configs and block shape of a copy from x to y, and the move of one tile.
 
 Axis k has `sizek`, `x_stridek` and `y_stridek`, innermost first. A tile spans axes 0 to 2. X_ALIGN divides x's offset,
 its strides, and the size and shift of its contiguous axis; Y_ALIGN likewise for y. `layout` is "aligned" if both sides
@@ -24,9 +24,18 @@ from tilemove.triton_kernels.common.blocks import (
 )
 from tilemove.triton_kernels.common.realign import most_runs, move_runs
 from tilemove.triton_kernels.common.targets import ASCEND, GPU, INTERPRETER
-from tilemove.triton_kernels.common.tiles import arange_along, first_of
+from tilemove.triton_kernels.common.tiles import (
+    arange_along,
+    as_index,
+    first_of,
+    indices,
+    multiple,
+    offset,
+    outer_offsets,
+    take_axis,
+)
 from tilemove.triton_kernels.common.tuning import Config
-from tilemove.triton_kernels.common.words import load
+from tilemove.triton_kernels.common.words import load, store_zeros
 
 CONFIGS = [
     Config(ASCEND, 65536, REALIGN=False),
@@ -123,13 +132,13 @@ def move_tile(
 ) -> None:
     """Copy the words at `x_at` to `y_at`, under the masks of axis 0 (`columns`) and of the other axes (`rows`).
 
-    With REALIGN, the offsets are those of each row's first word, and a row has `length` words. If TRANSPOSED,
-    `x_at` is that of the first word alone, and there are `height` rows.
+    With REALIGN, the offsets are those of each row's first word, and a row has `length` words. If TRANSPOSED and x
+    is strided, `x_at` is that of the first word alone, and there are `height` rows.
     """
     if TILE.value.REALIGN:
         ROWS: tl.constexpr = TILE.value.BLOCK1 * TILE.value.BLOCK2
         move_runs(x_ptr + x_at, y_ptr + y_at, tl.where(rows, length, 0), ROWS, TILE.value.BLOCK0)
-    elif TILE.value.TRANSPOSED:
+    elif TILE.value.TRANSPOSED and x_stride0 is not None:
         along_x = tl.arange(0, TILE.value.BLOCK1)
         lines = x_ptr + x_at + arange_along(TILE.value.BLOCK0, 1).to(tl.int64) * x_stride0
         words = load(lines + along_x, first_of(length, TILE.value.BLOCK0, 1) & (along_x < height))
@@ -142,3 +151,38 @@ def move_tile(
         if X_FLAT != Y_FLAT:
             words = tl.reshape(words, _flattened(y_at, Y_FLAT).shape)
         tl.store(y_ptr + _flattened(y_at, Y_FLAT), words, _flattened(mask, Y_FLAT))
+
+
+@triton.jit
+def copy_box(
+    tile: tl.tensor, size0: tl.tensor, size1: tl.tensor, size2: tl.tensor, size3: tl.tensor, outer_size: tl.tensor,
+    x_ptr: tl.tensor, x_offset: tl.tensor, x_stride0: tl.tensor, x_stride1: tl.tensor, x_stride2: tl.tensor,
+    x_stride3: tl.tensor, x_outer_stride: tl.tensor,
+    y_ptr: tl.tensor, y_offset: tl.tensor, y_stride0: tl.tensor, y_stride1: tl.tensor, y_stride2: tl.tensor,
+    y_stride3: tl.tensor, y_outer_stride: tl.tensor, GROUP: tl.constexpr, TILE: tl.constexpr,
+) -> None:
+    """Copy one tile of a strided box, or zero it if there is no x. GROUP says which of MORE_AXES are the box's."""
+    LOOPS: tl.constexpr = TILE.value.TARGET.loops_over_tiles
+    X_ALIGN: tl.constexpr = TILE.value.X_ALIGN
+    Y_ALIGN: tl.constexpr = TILE.value.Y_ALIGN
+    rest = as_index(tile, TILE.value.WIDE)
+    rest, start0, length, mask0 = take_axis(rest, size0, TILE.value.BLOCK0, 0, size1 is None, TILE.value.ALIGN0, LOOPS)
+    rest, start1, height, mask1 = take_axis(rest, size1, TILE.value.BLOCK1, 1, size2 is None, TILE.value.ALIGN1, LOOPS)
+    LAST: tl.constexpr = size3 is None and outer_size is None
+    rest, start2, _, mask2 = take_axis(rest, size2, TILE.value.BLOCK2, 2, LAST, 1, LOOPS)
+    rest, i3, _, _ = take_axis(rest, size3, 1, 3, outer_size is None, 1, LOOPS)
+    i0 = indices(start0, 1 if TILE.value.REALIGN else TILE.value.BLOCK0, 0)
+    i1, i2 = indices(start1, TILE.value.BLOCK1, 1), indices(start2, TILE.value.BLOCK2, 2)
+
+    _, x_at, y_at = outer_offsets(rest, outer_size, x_outer_stride, y_outer_stride, TILE, X_ALIGN, Y_ALIGN, GROUP)
+    x_at += multiple(x_offset, X_ALIGN) + offset(i3, x_stride3, X_ALIGN)
+    y_at += multiple(y_offset, Y_ALIGN) + offset(i3, y_stride3, Y_ALIGN)
+    y_at = y_at + offset(i0, y_stride0, Y_ALIGN) + offset(i1, y_stride1, Y_ALIGN) + offset(i2, y_stride2, Y_ALIGN)
+    if TILE.value.TRANSPOSED and x_stride0 is not None:
+        i0, i1 = start0, start1
+    x_at = x_at + offset(i0, x_stride0, X_ALIGN) + offset(i1, x_stride1, X_ALIGN) + offset(i2, x_stride2, X_ALIGN)
+
+    if x_ptr is None:
+        store_zeros(y_ptr + y_at, mask0 & mask1 & mask2)
+    else:
+        move_tile(x_ptr, x_at, y_ptr, y_at, length, height, x_stride0, mask0, mask1 & mask2, TILE)

@@ -131,6 +131,25 @@ def take_axis(
 
 
 @triton.jit
+def take_part(
+    rest: tl.tensor, size: tl.tensor, start: tl.tensor, kept: tl.tensor, block: tl.tensor, LAST: tl.constexpr
+) -> tuple:
+    """Take a padded axis off `rest`, where the `kept` indices from `start` and the two margins share no tile.
+
+    Gives what remains, whether the tile is in the kept part, its number in its part, and that part's start and length.
+    """
+    before = (start + block - 1) // block
+    through = before + (kept + block - 1) // block
+    rest, number = div_mod(rest, through + (size - start - kept + block - 1) // block, LAST)
+    early, late = number < before, number >= through
+    inside = (number >= before) & (number < through)
+    first = tl.where(early, 0, tl.where(late, start + kept, start))
+    length = tl.where(early, start, tl.where(late, size - first, kept))
+    number -= tl.where(early, 0, tl.where(late, through, before))
+    return rest, inside, number, first, length
+
+
+@triton.jit
 def offset(index: tl.tensor, stride: tl.tensor, ALIGN: tl.constexpr = 1) -> tl.tensor:
     """`index * stride`, where ALIGN divides the stride. A UNIT_STRIDE is None, so that the compiler knows it."""
     if stride is not None:
@@ -151,9 +170,15 @@ def take_sample(number: tl.tensor, each: tl.tensor, batch: tl.tensor) -> tuple:
 @triton.jit
 def packed_axis(AXIS: tl.constexpr, TILE: tl.constexpr) -> tuple:
     """The (size, x stride, y stride, shift) of one of the `MORE_AXES % 256` axes that `pack_axes` compiled in."""
-    FIELDS: tl.constexpr = TILE.value.MORE_AXES >> (8 + 256 * AXIS)
+    FIELDS: tl.constexpr = TILE.value.MORE_AXES >> (8 + 320 * AXIS)
     WIDE: tl.constexpr = TILE.value.WIDE
     return _field(FIELDS, WIDE), _field(FIELDS >> 64, WIDE), _field(FIELDS >> 128, WIDE), _field(FIELDS >> 192, WIDE)
+
+
+@triton.jit
+def packed_kept(AXIS: tl.constexpr, TILE: tl.constexpr) -> tl.tensor:
+    """x's size along such an axis."""
+    return _field(TILE.value.MORE_AXES >> (8 + 320 * AXIS + 256), TILE.value.WIDE)
 
 
 @triton.jit
@@ -164,12 +189,12 @@ def _field(FIELDS: tl.constexpr, WIDE: tl.constexpr) -> tl.tensor:
 @triton.jit
 def outer_offsets(
     rest: tl.tensor, outer_size: tl.tensor, x_outer_stride: tl.tensor, y_outer_stride: tl.tensor,
-    TILE: tl.constexpr, X_ALIGN: tl.constexpr = 1, Y_ALIGN: tl.constexpr = 1,
+    TILE: tl.constexpr, X_ALIGN: tl.constexpr = 1, Y_ALIGN: tl.constexpr = 1, GROUP: tl.constexpr = 0,
 ) -> tuple:
     """Take the compiled-in axes and then the outermost off `rest`; gives what remains, and the offsets in x and y."""
     x_at, y_at = rest * 0, rest * 0
     for axis in tl.static_range(TILE.value.MORE_AXES % 256):
-        size, x_stride, y_stride, _ = packed_axis(axis, TILE)
+        size, x_stride, y_stride, _ = packed_axis(GROUP * (TILE.value.MORE_AXES % 256) + axis, TILE)
         rest, index = div_mod(rest, size)
         x_at, y_at = x_at + offset(index, x_stride, X_ALIGN), y_at + offset(index, y_stride, Y_ALIGN)
     if outer_size is not None:
