@@ -125,7 +125,7 @@ def join(
             pattern = places if K == 0 else places + (below(column, 0) & pattern - places)
             column -= _nth(K, a_length, b_length, c_length, d_length, e_length, f_length, g_length, h_length)
         pattern = clamp(pattern, TILE.value.PIECES * TILE.value.HELD - 1)
-        lane = tl.arange(0, TILE.value.LANES)
+        lane = tl.arange(0, TILE.value.ELEMENTS)
         first_tile, last_tile = own_tiles(row_tiles(size1, size2, outer_size, tile_rows), True)
         for tile in range(first_tile, last_tile):
             i1, i2, i3, height = take_rows(tile, size1, size2, outer_size, tile_rows)

@@ -10,7 +10,7 @@ from tilemove.triton_kernels.common.blocks import BUFFER_BLOCK, power_of_four, p
 
 Box = list[Axis]  # one piece's copy, innermost axis first
 DENSE, BY_ROWS, BY_COLUMNS = range(3)
-LANES, LONGEST_ROW = 4096, 1024
+ELEMENTS, LONGEST_ROW = 4096, 1024
 
 
 def gathered_pieces(
@@ -39,16 +39,16 @@ def gathered_pieces(
     columns = [box[0].size for box, kind in zip(boxes, lines, strict=True) if kind == BY_COLUMNS]
     row_span = grow(max([*reaches, BUFFER_BLOCK // word]), held)
     column_span = max(held // grow(max(columns, default=1), held), BUFFER_BLOCK // word)
-    rows = min(LANES // (row if interleaves else min(widths)), *(
+    rows = min(ELEMENTS // (row if interleaves else min(widths)), *(
         held // row_span if kind == BY_ROWS
         else (column_span - 1 if kind == BY_COLUMNS else held - _reach(box[0])) // max(box[1].x, 1) + 1
         for box, kind in zip(boxes, lines, strict=True)
     ))
     lines += lines[:1] * (slots - len(boxes))
     return {
-        "tile_rows": rows, "LINES": sum(kind << 2 * k for k, kind in enumerate(lines) if kind), "HELD": held,
+        "tile_rows": rows, "LOADING": sum(kind << 2 * k for k, kind in enumerate(lines) if kind), "HELD": held,
         "ROW_SPAN": row_span, "COLUMN_SPAN": column_span,
-        "LANES": max(power_of_two(rows * (row if interleaves else max(widths)), LANES), LONGEST_ROW) if large else LANES,
+        "ELEMENTS": max(power_of_two(rows * (row if interleaves else max(widths)), ELEMENTS), LONGEST_ROW) if large else ELEMENTS,
     }
 
 

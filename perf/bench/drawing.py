@@ -60,7 +60,10 @@ class Draw:
 
     def some(self, count: int, most: int) -> list[int]:
         """One to `most` of `count` axes."""
-        return sorted(sorted(range(count), key=lambda _: self._random())[:self.integer(1, min(most, count))])
+        return sorted(self.shuffled(count)[:self.integer(1, min(most, count))])
+
+    def shuffled(self, count: int) -> list[int]:
+        return sorted(range(count), key=lambda _: self._random())
 
     def length(self, low: int, high: int, at: float | None = None) -> int:
         """Even in the logarithm."""

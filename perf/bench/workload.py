@@ -29,7 +29,7 @@ class Workload:
         self.case, self.filled = case, filled
         self.args, self.keywords = case.inputs(device, filled)
         self._initial = [tensor.clone() if filled else tensor for tensor in map(usual, self.state)]
-        self._grad: torch.Tensor | None = None
+        self._grads: list[torch.Tensor] | None = None
 
     @property
     def state(self) -> list[torch.Tensor]:
@@ -62,14 +62,14 @@ class Workload:
         """The call that is measured: `function` on the inputs, or its backward pass, in `dtype` if given."""
         if not self.case.backward:
             return functools.partial(function, *self.args)
-        source = self.args[0].detach().to(dtype or self.case.dtype).requires_grad_()
-        output = function(source, *self.args[1:])
-        if self._grad is None:
-            self._grad = torch.empty(output.shape, dtype=self.case.dtype, device=output.device)
-            if self.filled:
-                fill_randomly(self._grad)
-        grad = self._grad.to(output.dtype)
-        return lambda: torch.autograd.grad(output, source, grad, retain_graph=True)[0]
+        first = _each(lambda x: x.detach().to(dtype or self.case.dtype).requires_grad_(), self.args[0])
+        sources, outputs = tensors_in(first), tensors_in(function(first, *self.args[1:]))
+        if self._grads is None:
+            self._grads = [torch.empty(y.shape, dtype=self.case.dtype, device=y.device) for y in outputs]
+            for grad in self._grads * self.filled:
+                fill_randomly(grad)
+        grads = [grad.to(outputs[0].dtype) for grad in self._grads]
+        return lambda: torch.autograd.grad(outputs, sources, grads, retain_graph=True)
 
     def results(self, call: Callable[[], Any]) -> list[torch.Tensor]:
         self.restore()
@@ -81,7 +81,7 @@ class Workload:
         # torch would add half-precision gradients in half precision.
         wide = torch.promote_types(self.case.dtype, torch.float32) if self.case.backward else None
         # On an NPU, torch lacks some of these calls, such as a complex roll.
-        reference = self if self.args[0].is_cuda else self._on_cpu()
+        reference = self if tensors_in(self.args[0])[0].is_cuda else self._on_cpu()
         ours = [result if reference is self else _to_cpu(result) for result in self.results(call)]
         pairs = zip(ours, reference.results(reference.bind(reference.eager, wide)), strict=True)
         return all(same_bits(got, want.to(got.dtype) if wide else want) for got, want in pairs)
@@ -89,7 +89,7 @@ class Workload:
     def _on_cpu(self) -> "Workload":
         twin = copy.copy(self)
         vars(twin).pop("eager", None)  # it holds tensors of the device
-        for name in ("args", "keywords", "_initial", "_grad"):
+        for name in ("args", "keywords", "_initial", "_grads"):
             setattr(twin, name, tree_map_only(torch.Tensor, _to_cpu, getattr(self, name)))
         return twin
 

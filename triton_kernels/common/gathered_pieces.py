@@ -1,6 +1,6 @@
-"""Pieces with short rows, on Ascend: a tile is whole rows of y, gathered on chip and stored as one run of LANES.
+"""Pieces with short rows, on Ascend: a tile is whole rows of y, gathered on chip and stored as one run of ELEMENTS.
 
-Each piece loads HELD words at a time. LINES has two bits for each, which say how: as one dense span, as a span of
+Each piece loads HELD words at a time. LOADING has two bits for each, which say how: as one dense span, as a span of
 ROW_SPAN for each row, or as a span of COLUMN_SPAN for each column.
 """
 
@@ -15,7 +15,7 @@ from tilemove.triton_kernels.common.tiles import div_mod, first_of, offset, own_
 @triton.jit
 def rows_and_columns(width: tl.tensor, TILE: tl.constexpr) -> tuple:
     """Of each lane, in a run of rows of `width`."""
-    lane, shift = tl.arange(0, TILE.value.LANES), 15 + bit_length(width - 1)
+    lane, shift = tl.arange(0, TILE.value.ELEMENTS), 15 + bit_length(width - 1)
     row = quotient(lane, ((tl.full((), 1, tl.int32) << shift) + width - 1) // width << 5 | shift)
     return row, lane - row * width
 
@@ -40,9 +40,9 @@ def piece_places(
     row: tl.tensor, column: tl.tensor, stride0: tl.tensor, stride1: tl.tensor, K: tl.constexpr, TILE: tl.constexpr
 ) -> tl.tensor:
     """Where `load_piece` puts an element."""
-    LINES: tl.constexpr = TILE.value.LINES >> 2 * K & 3
-    along_row = column * TILE.value.COLUMN_SPAN if LINES == 2 else offset(column, stride0)
-    return along_row + (row * TILE.value.ROW_SPAN if LINES == 1 else offset(row, stride1))
+    LOADING: tl.constexpr = TILE.value.LOADING >> 2 * K & 3
+    along_row = column * TILE.value.COLUMN_SPAN if LOADING == 2 else offset(column, stride0)
+    return along_row + (row * TILE.value.ROW_SPAN if LOADING == 1 else offset(row, stride1))
 
 
 @triton.jit
@@ -50,12 +50,12 @@ def load_piece(
     x: tl.tensor, width: tl.tensor, height: tl.tensor, stride0: tl.tensor, stride1: tl.tensor, K: tl.constexpr,
     TILE: tl.constexpr,
 ) -> tl.tensor:
-    LINES: tl.constexpr = TILE.value.LINES >> 2 * K & 3
+    LOADING: tl.constexpr = TILE.value.LOADING >> 2 * K & 3
     HELD: tl.constexpr = TILE.value.HELD
-    SPAN: tl.constexpr = HELD if LINES == 0 else TILE.value.ROW_SPAN if LINES == 1 else TILE.value.COLUMN_SPAN
-    if LINES == 2:
+    SPAN: tl.constexpr = HELD if LOADING == 0 else TILE.value.ROW_SPAN if LOADING == 1 else TILE.value.COLUMN_SPAN
+    if LOADING == 2:
         lines, stride, last = width, stride0, offset(height - 1, stride1)
-    elif LINES == 1:
+    elif LOADING == 1:
         lines, stride, last = height, stride1, offset(width - 1, stride0)
     else:
         lines, stride, last = height, stride1, offset(width - 1, stride0) + offset(height - 1, stride1)
@@ -76,8 +76,8 @@ def gather_piece(
     y: tl.tensor, y2: tl.tensor, y_outer: tl.tensor, K: tl.constexpr, TILE: tl.constexpr,
 ) -> None:
     """Copy this program's share of one piece."""
-    lane, width = tl.arange(0, TILE.value.LANES), tl.maximum(size0, 1).to(tl.int32)
-    rows = tl.minimum(TILE.value.LANES // width, most_rows)
+    lane, width = tl.arange(0, TILE.value.ELEMENTS), tl.maximum(size0, 1).to(tl.int32)
+    rows = tl.minimum(TILE.value.ELEMENTS // width, most_rows)
     row, column = rows_and_columns(width, TILE)
     pattern = clamp(piece_places(row, column, x0, x1, K, TILE), TILE.value.HELD - 1)
     first_tile, last_tile = own_tiles(tl.where(size0 > 0, row_tiles(size1, size2, outer_size, rows), 0), True)
