@@ -1,60 +1,77 @@
-"""`enable` and `disable`: tilemove's kernels behind `aten::roll` and `aten::flip`."""
+"""`enable` and `disable`: tilemove's kernels behind ATen's operators."""
 
 import contextlib
+import functools
 import threading
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Iterable
 
 import torch
 
-from tilemove.launch._contracts.roll import ROLL
-from tilemove.launch._contracts.slice import STRIDED_SLICE
-from tilemove.launch._plan.symbolic import FAR
+from tilemove.launch import _takeover
+from tilemove.launch._aten import REPLACEMENTS
 from tilemove.launch._runtime.backends import TORCH, default_device, for_device
-from tilemove.launch._slice import strided_slice
-from tilemove.launch._torch import private
-from tilemove.launch._torch.library import ATEN, hidden_from_dynamo
-from tilemove.launch._torch.listeners import tell
+from tilemove.launch._torch.interception import intercept
 
-# For others, and past this rank, whether torch has a kernel depends on the device.
-DTYPES = {
-    torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64, torch.float16, torch.bfloat16,
-    torch.float32, torch.float64, torch.complex64, torch.complex128,
-}
-HIGHEST_RANK = 25
+NAMES = tuple(dict.fromkeys(replacement.name for replacement in REPLACEMENTS))
+DEFAULT_NAMES = ("roll", "flip")
+Counts = dict[tuple[str, str], tuple[int, ...]]
 
 _lock = threading.Lock()
-_registered = _enabled = False
 
 
 class Enabled(contextlib.AbstractContextManager["Enabled"]):
-    """What `enable` returns. Leaving a `with` block restores the setting that `enable` found."""
+    """What `enable` returns. Leaving a `with` block restores the set of names that `enable` found."""
 
-    def __init__(self, was_enabled: bool) -> None:
-        self._was_enabled = was_enabled
+    def __init__(self, found: frozenset[str]) -> None:
+        self._found, self._first_counts = found, _counts()
+        self._last_counts: Counts | None = None
 
     def disable(self) -> None:
-        disable()
+        self._end(frozenset())
 
     def __exit__(self, *exception: object) -> None:
-        if not self._was_enabled:
-            disable()
+        self._end(self._found)
+
+    def _end(self, names: frozenset[str]) -> None:
+        _takeover.names = names
+        if self._last_counts is None:
+            self._last_counts = _counts()
+
+    def summary(self) -> str:
+        """A table of who ran each operator's calls, and why: from `enable` until its block's end, or until now."""
+        counts, rows = _counts() if self._last_counts is None else self._last_counts, []
+        for (operator, reason), (calls, nbytes) in counts.items():
+            calls_before, nbytes_before = self._first_counts.get((operator, reason), (0, 0))
+            if calls > calls_before:
+                runner = "tilemove" if reason in _takeover.TAKEN else "torch"
+                rows.append((operator, runner, calls - calls_before, nbytes - nbytes_before, reason))
+        if not rows:
+            return "No call of an enabled operator was made on a device where tilemove's kernels run."
+        share = sum(row[3] for row in rows if row[1] == "tilemove") / max(sum(row[3] for row in rows), 1)
+        line = "{:<17}{:<9}{:>8}{:>18}  {}".format
+        table = [line(op, runner, f"{n:,}", f"{nbytes:,}", why) for op, runner, n, nbytes, why in sorted(rows)]
+        heading = line("operator", "run by", "calls", "bytes written", "why")
+        return "\n".join([heading, *table, f"tilemove wrote {share:.1%} of these bytes"])
 
 
-def enable() -> Enabled:
-    """Run `torch.roll`, `torch.flip` and what is built on them in tilemove's kernels, in every thread.
+def enable(ops: str | Iterable[str] | None = None) -> Enabled:
+    """Run torch's own operators in tilemove's kernels, in every thread. The latest call decides which.
+
+    `ops` is "all", or names from "roll", "flip", "clone", "cat", "pad" and "slice_backward"; by default the first two.
+    A call of the others is taken only if it writes 1 MiB or more, and ours has been timed as quicker on this device.
 
     >>> with enable():
     ...     torch.arange(4).roll(1).tolist()
     [3, 0, 1, 2]
     """
-    global _registered, _enabled
-    for_device(default_device())  # a missing Triton is reported here, and not from inside a model
+    names = _names(ops)
+    # A missing Triton is reported here, and not from inside a model.
+    devices = [device for device in {default_device(), torch.device("cpu")} if for_device(device) is not TORCH]
     with _lock:
-        if not _registered:
-            _register(torch.ops.aten.roll.default, _roll)
-            _register(torch.ops.aten.flip.default, _flip)
-        handle, _registered, _enabled = Enabled(_enabled), True, True
+        for replacement in (replacement for replacement in REPLACEMENTS if replacement.name in names):
+            for device in devices:
+                intercept(replacement.op, device, functools.partial(_takeover.in_front_of, replacement=replacement))
+        handle, _takeover.names = Enabled(_takeover.names), names
     return handle
 
 
@@ -63,42 +80,20 @@ def disable() -> None:
 
     >>> disable()
     """
-    global _enabled
-    _enabled = False  # removing a kernel would free it under any thread that is about to run it
+    _takeover.names = frozenset()
 
 
-def _register(op: Any, ours: Callable[..., torch.Tensor | None]) -> None:
-    """BackendSelect is the last key before a device's kernel, so torch's stays in place below ours."""
-    below = private.keys_after(torch.DispatchKey.BackendSelect)
-
-    def kernel(keys: Any, x: torch.Tensor, *args: Any) -> torch.Tensor:
-        if _enabled and _takes(x):
-            with contextlib.suppress(ValueError, IndexError):  # torch's kernel has its own words for bad arguments
-                if (result := ours(x, *args)) is not None:
-                    return result
-        return op.redispatch(keys & below, x, *args)
-
-    ATEN.impl(op, hidden_from_dynamo(kernel), "BackendSelect", with_keyset=True)
+def _names(ops: str | Iterable[str] | None) -> frozenset[str]:
+    if isinstance(ops, str):
+        ops = NAMES if ops == "all" else [ops]
+    elif ops is not None and not isinstance(ops, Iterable):
+        raise TypeError(f'ops must be "all", a name or several names, got {ops!r}')
+    names = DEFAULT_NAMES if ops is None else tuple(ops)
+    for name in names:
+        if name not in NAMES:
+            raise ValueError(f'ops holds {name!r}, but must be "all", or names from {NAMES}')
+    return frozenset(names)
 
 
-def _takes(x: torch.Tensor) -> bool:
-    plain = type(x) in (torch.Tensor, torch.nn.Parameter) and x.layout is torch.strided and not x.is_nested
-    fits = plain and x.dtype in DTYPES and 0 < x.ndim <= HIGHEST_RANK and x.numel() > 0
-    return fits and x.device.type in ("cpu", "cuda", "npu") and for_device(x.device) is not TORCH
-
-
-def _roll(x: torch.Tensor, shifts: Sequence[int], dims: Sequence[int] = ()) -> torch.Tensor | None:
-    if x.is_cpu and dims and x.ndim in (4, 5) and x.stride(1) <= x.stride(-1):
-        return None  # on a CPU, torch's result could be channels-last
-    result = ROLL.run([x, tuple(shifts), tuple(dims), None])
-    tell(ROLL.overload, (x, shifts, dims), {})
-    return result
-
-
-def _flip(x: torch.Tensor, dims: Sequence[int]) -> torch.Tensor:
-    out = torch.empty_like(x)  # torch keeps the input's order of axes
-    backwards = (-1,) * len(dims)
-    ranges = backwards, (-FAR,) * len(dims), tuple(dims), backwards
-    STRIDED_SLICE.run([x, *ranges, out])
-    tell(strided_slice, (x.detach(), *ranges), {"out": out})
-    return out
+def _counts() -> Counts:
+    return {key: tuple(count) for key, count in _takeover.counts.copy().items()}

@@ -21,7 +21,7 @@ from tilemove.launch._runtime.backends import Backend
 from tilemove.launch._runtime.compiled import Relaunch, count_programs, relauncher
 from tilemove.launch._runtime.launch import Launch
 from tilemove.launch._runtime.spare_cache import with_usable_cache
-from tilemove.launch._runtime.tuning import tune
+from tilemove.launch._runtime.tuning import is_out_of_memory, tune
 from tilemove.triton_kernels.common.tuning import MOST_TIMED, Config, suitable
 
 WORDS = {1: tl.int8, 2: tl.int16, 4: tl.int32, 8: tl.int64}
@@ -30,8 +30,8 @@ RETRIES = 2
 INTEGER_BOUNDS = (-(1 << 31), 1 << 31, 1 << 63)
 
 # Triton's autotuner and its interpreter both keep the state of a run in shared objects.
-_lock = threading.RLock()
-os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock._at_fork_reinit)  # type: ignore[attr-defined]
+LOCK = threading.RLock()
+os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK._at_fork_reinit)  # type: ignore[attr-defined]
 
 
 def record(trace: Trace, backend: Backend, launch: Launch, tensors: Mapping[str, Local]) -> None:
@@ -50,7 +50,7 @@ def record(trace: Trace, backend: Backend, launch: Launch, tensors: Mapping[str,
     def rival(config: Config) -> Callable[[], None]:
         return functools.partial(*trace.present(prepared(config, _now(trace, args))))
 
-    with _lock, backend.entered():
+    with LOCK, backend.entered():
         config = _choose_config(backend, launch.kernel, args, rival) if heuristics is not launch.kernel else None
         relaunch, programs, *values = prepared(config, args)
     # Triton's variant depends on these too. Comparing them is what adds their guards to the plan.
@@ -91,7 +91,7 @@ def build(backend: Backend, function: Any, args: dict[str, Any]) -> Relaunch:
 
 def _interpret(backend: Any, function: Any, types: dict[str, Any], programs: int, *values: Any) -> None:
     args = dict(zip(function.arg_names, values, strict=True))
-    with _lock, backend.entered():
+    with LOCK, backend.entered():
         backend.interpret(function, (programs,), args | {k: triton.reinterpret(args[k], t) for k, t in types.items()})
 
 
@@ -158,8 +158,7 @@ def _tuned(
         with torch.inference_mode():  # state made in that mode can be restored only in it
             winner, rivals = tune(tuner.fn, configs[:MOST_TIMED], relaunch, state)
     except RuntimeError as error:
-        # Older releases of torch_npu raise a plain RuntimeError.
-        if isinstance(error, torch.OutOfMemoryError) or "NPU out of memory" in str(error):
+        if is_out_of_memory(error):
             return None
         raise
     winners.remember(key, winner.label, rivals)

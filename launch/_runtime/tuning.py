@@ -64,3 +64,8 @@ def tune(
     tuner.run()
     medians = {config: 1e3 * tuner.configs_timings.get(config, [math.inf])[0] for config in configs}
     return tuner.best_config, {config.label: us if math.isfinite(us) else None for config, us in medians.items()}
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """Older releases of torch_npu raise a plain RuntimeError."""
+    return isinstance(error, torch.OutOfMemoryError) or "NPU out of memory" in str(error)

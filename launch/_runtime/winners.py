@@ -10,8 +10,8 @@ from typing import Any
 from triton.runtime.cache import get_cache_manager
 
 # Version 1 has no "rivals". In version 2 their times include the host's, and the gather's trial is "inexact" also
-# where it could not run.
-FORMAT_VERSION = 3
+# where it could not run. Version 4 adds the verdicts of `rival.py`.
+FORMAT_VERSION = 4
 FILE_NAME = "tilemove-winner.json"
 # An entry under this key says that the results were imported.
 IMPORTED = json.dumps(["imported"])

@@ -1,0 +1,49 @@
+"""What the tests of `launch.enable` share."""
+
+import re
+
+import pytest
+import torch
+
+from tests.support import assert_same_bits, without_plans
+from tilemove import launch
+from tilemove.launch._runtime import first_call
+from tilemove.launch._torch import interception
+
+
+@pytest.fixture
+def ran(monkeypatch):
+    """The names of the kernels that ran. Afterwards, what the test registered with torch is removed."""
+    names, build, library = [], first_call.build, torch.library.Library("aten", "IMPL")
+
+    def counted(backend, kernel, args):
+        relaunch = build(backend, kernel, args)
+        return lambda *values: (names.append(kernel.__name__), relaunch(*values))
+
+    monkeypatch.setattr(first_call, "build", counted)
+    monkeypatch.setattr(interception, "ATEN", library)
+    monkeypatch.setattr(interception, "_intercepted", interception._intercepted.copy())
+    with without_plans():
+        yield names
+    launch.disable()
+    library._destroy()
+
+
+def assert_alike(got, want):
+    assert_same_bits(got, want)
+    assert got.stride() == want.stride() and got._is_view() == want._is_view()
+
+
+def check_beside_torch(function, *args, **kwargs):
+    """Gives the summary's rows."""
+    want = function(*args, **kwargs)
+    with launch.enable("all") as enabled:
+        got = function(*args, **kwargs)
+    assert_alike(got, want)
+    return rows(enabled)
+
+
+def rows(enabled):
+    """A summary's operator, runner, calls, bytes and reason."""
+    found = re.findall(r"^(\w+) +(tilemove|torch) +([\d,]+) +([\d,]+)  (.+)$", enabled.summary(), re.MULTILINE)
+    return [(op, who, int(n.replace(",", "")), int(size.replace(",", "")), why) for op, who, n, size, why in found]
