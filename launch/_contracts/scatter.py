@@ -23,10 +23,22 @@ def check_caches(key_cache: Any, value_cache: Any) -> None:
             )
 
 
-def _check_source(name: str, source: Any, target_name: str, target: Any, rows: int, is_cache: bool) -> None:
+def _check_kind(name: str, source: Any, target_name: str, target: Any) -> None:
     if source.dtype != target.dtype:
         raise TypeError(f"{name} must have {target_name}'s dtype {target.dtype}, got {source.dtype}")
     same_device(name, source, target_name, target)
+
+
+def check_source_rows(name: str, source: Any, target_name: str, target: Any, leading: int) -> None:
+    """`source` has any number of rows, like those after the target's `leading` axes."""
+    _check_kind(name, source, target_name, target)
+    if not source.shape or not same_shape(source.shape[1:], target.shape[leading:]):
+        wanted = ", ".join(["n", *map(str, target.shape[leading:])])
+        raise ValueError(f"{name} must have shape [{wanted}], to match {target_name}, got {tuple(source.shape)}")
+
+
+def _check_source(name: str, source: Any, target_name: str, target: Any, rows: int, is_cache: bool) -> None:
+    _check_kind(name, source, target_name, target)
     row = target.shape[2 if is_cache else 1:]
     fits = source.shape and same_shape(source.shape[1:], row)
     if not fits or surely(source.shape[0] < rows if is_cache else source.shape[0] != rows):

@@ -40,10 +40,20 @@ def _share_memory(first: Geometry, second: Geometry, distance: int) -> bool:
     return _meet(_outline(first, _ORIGIN), _outline(second, _ORIGIN + distance))
 
 
+def overlap(first: torch.Tensor, second: torch.Tensor) -> bool:
+    """Whether two tensors have a byte in common."""
+    distance = second.data_ptr() - first.data_ptr()
+    return -Layout.of(second).span < distance < Layout.of(first).span and _overlap_at(first, second, distance)
+
+
+def _overlap_at(first: torch.Tensor, second: torch.Tensor, distance: int) -> bool:
+    return _share_memory(
+        (first.shape, first.stride(), first.itemsize), (second.shape, second.stride(), second.itemsize), distance
+    )
+
+
 def _check_overlap(name: str, tensor: torch.Tensor, other_name: str, other: torch.Tensor, distance: int) -> None:
-    if _share_memory(
-        (tensor.shape, tensor.stride(), tensor.itemsize), (other.shape, other.stride(), other.itemsize), distance
-    ):
+    if _overlap_at(tensor, other, distance):
         raise ValueError(f"{name} overlaps {other_name} in memory; a tensor that is written must share no element")
 
 
@@ -79,35 +89,42 @@ def _check_storage(name: str, tensor: torch.Tensor, span: int) -> None:
         raise ValueError(f"{name} has shape {tuple(tensor.shape)} but not its memory: its storage was {fate}")
 
 
-def _pairs(tensors: Sequence[tuple[Layout, Any]], written: Sequence[str]) -> Iterator[tuple[Any, ...]]:
+def _pairs(
+    tensors: Sequence[tuple[Layout, Any]], written: Sequence[str], sharing: Sequence[str]
+) -> Iterator[tuple[Any, ...]]:
     """Check each written tensor alone, and give it with each tensor that it must not overlap."""
     others = {layout.name: (layout, tensor) for layout, tensor in tensors}
     for layout, tensor in [others[name] for name in written if name in others]:
         check_self_overlap(others.pop(layout.name)[0])
-        yield from ((layout, tensor, *other) for other in others.values())
+        yield from ((layout, tensor, *other) for name, other in others.items() if name not in sharing)
 
 
-def check_memory(tensors: Mapping[str, torch.Tensor | None], written: Sequence[str] = ()) -> None:
-    """All of the above."""
+def check_memory(
+    tensors: Mapping[str, torch.Tensor | None], written: Sequence[str] = (), sharing: Sequence[str] = ()
+) -> None:
+    """All of the above. A written tensor may overlap those in `sharing`."""
     given = [(Layout.of(t, name), t) for name, t in tensors.items() if t is not None and t.numel()]
     for layout, tensor in given:
         _check_storage(layout.name, tensor, layout.span)
-    for layout, tensor, other_layout, other in _pairs(given, written):
+    for layout, tensor, other_layout, other in _pairs(given, written, sharing):
         if -other_layout.span < (distance := other.data_ptr() - tensor.data_ptr()) < layout.span:
             _check_overlap(layout.name, tensor, other_layout.name, other, distance)
 
 
-def record_checks(trace: Trace, tensors: Sequence[tuple[Layout, Local]], written: Sequence[str]) -> None:
+def record_checks(
+    trace: Trace, tensors: Sequence[tuple[Layout, Local]], written: Sequence[str], sharing: Sequence[str] = ()
+) -> None:
     """The same, now and on each call of the plan. The tensors' layouts are from `Layout.read`."""
     given = [(layout, local) for layout, local in tensors if not layout.is_empty]
     spans = {layout.name: layout.span for layout, _ in given}
-    for layout, local in given:
+    distinct = {local.name: (layout, local) for layout, local in reversed(given)}  # a tensor may be given twice
+    for layout, local in reversed(distinct.values()):
         _check_storage(layout.name, local.value, trace.present(spans[layout.name]))
         needed = f"{local.name}.storage_offset() * {layout.dtype.itemsize} + {trace.source(spans[layout.name])}"
         trace.guard(f"{local.name}.untyped_storage().nbytes() < {needed}")
     if written:
-        trace.steps += [f"{t.name}_end = {t.name}_at + {trace.source(spans[layout.name])}" for layout, t in given]
-    for layout, local, other_layout, other in _pairs(given, written):
+        trace.steps += [f"{t}_end = {t}_at + {trace.source(spans[layout.name])}" for t, (layout, _) in distinct.items()]
+    for layout, local, other_layout, other in _pairs(given, written, sharing):
         distance = Local(f"{other.name}_at - {local.name}_at", other.value.data_ptr() - local.value.data_ptr())
         near = f"({local.name}_at < {other.name}_end and {other.name}_at < {local.name}_end)"
         if -trace.present(spans[other_layout.name]) < distance.value < trace.present(spans[layout.name]):

@@ -30,6 +30,7 @@ SHORT_ROW = 128
 RUN_NS, STRIDED_STORE_NS, SOURCE_NS, ROW_NS, TILE_NS = 150, 20, 3, 26, 3000
 WORDS_A_NS = 4  # of a span; one that is gathered from it counts twice
 LONG_RUN = 2048  # bytes, from which boxes keep up with memory
+FEW_ROWS = 12  # for a core: so many boxes take no longer than one tile of padded rows
 
 
 class Runs(NamedTuple):
@@ -57,11 +58,13 @@ class _Words(NamedTuple):
 def row_arguments(
     backend: Backend, x: Layout, x_names: Sequence[str], y: Layout, y_names: Sequence[str], fill: bytes | None,
     indexes: Sequence[Layout | None] = (), runs: Runs | None = None, moved_bytes: int | None = None,
+    named: int | None = None,
 ) -> dict[str, Any]:
     """All that describes a source x and a target y, given the call's `indexes`. `moved_bytes` are by default y's.
 
     The names are the kernel's for the strides of each side's leading axes, of which the last leads from row to row.
     A row with no source gets `fill` or, if that is None, is left alone. Only a y that is written in order has `runs`.
+    A scatter whose sources come from an index gives how many are so `named`, or 0 to have each loaded as a box.
     """
     target, bucket = backend.target, backend.size_bucket(y.nbytes if moved_bytes is None else moved_bytes)
     given = [index for index in indexes if index]
@@ -76,13 +79,14 @@ def row_arguments(
         return fits_int32(words.word, x, y) and fits_int32(4, *given)
 
     pad, align, gathered = None, 1, False
-    if runs and target.box_masks_only and y.is_contiguous and all(index.is_unit_stepped for index in given):
+    may_gather = target.box_masks_only and (named or (runs and y.is_contiguous))
+    if may_gather and all(index.is_unit_stepped for index in given):
         words = in_words(min(base_word(x, y), GATHERED_WORD))
         aligned = run_alignment(words.axes, words.word, words.leading.values(), (x, y))
         words = words.widened(min(aligned, GATHERED_WORD // words.word))
         pad = _pad(words, x)
-        gathered = _gains_on_chip(backend, words, pad, x, runs) and is_narrow(words)
-        gathered = gathered and can_gather(backend, y.device, bucket)
+        gains = _gains_on_chip(backend, words, pad, x, runs) if runs else _gains_by_padding(backend, words, pad, named)
+        gathered = gains and is_narrow(words) and can_gather(backend, y.device, bucket)
     if not gathered:
         words = in_words(base_word(x, y))
         factor, align = widest_rows(target, words.axes, words.word, words.leading.values(), (x, y), bucket)
@@ -90,7 +94,8 @@ def row_arguments(
 
     word, axes, leading = words
     row_strides = leading[x_names[-1]], leading[y_names[-1]]
-    is_spread = not axes or (row_strides[0] < axes[0].x and row_strides[1] < axes[0].y)
+    one_by_one = named is not None and target.box_masks_only
+    is_spread = not axes or (not one_by_one and row_strides[0] < axes[0].x and row_strides[1] < axes[0].y)
     is_contiguous = (row_strides if is_spread else axes[0][1:3]) == (1, 1)
     is_transposed = (
         not (is_spread or gathered) and row_strides[0] == axes[0].y == 1 < axes[0].x and target.compiles
@@ -127,6 +132,13 @@ def _pad(words: _Words, x: Layout) -> int | None:
         return None
     pad = power_of_two(max(reach, BUFFER_BLOCK // words.word))
     return pad if pad * words.word <= x.span else None
+
+
+def _gains_by_padding(backend: Backend, words: _Words, pad: int | None, rows: Any) -> bool:
+    """Each row is stored from where it was loaded, so it must be dense in y."""
+    dense = [1, *(axis.size for axis in words.axes[:1])][:len(words.axes)]
+    suits = pad is not None and [axis.y for axis in words.axes] == dense
+    return suits and (backend.prefers is not None or rows > FEW_ROWS * backend.cores)
 
 
 def _gains_on_chip(backend: Backend, words: _Words, pad: int | None, x: Layout, runs: Runs) -> bool:

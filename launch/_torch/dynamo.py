@@ -2,6 +2,7 @@
 
 import operator
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -31,14 +32,24 @@ def guard_interleaved_inputs() -> None:
         warnings.warn(f"pass a written buffer whole, since tilemove cannot guard its views here: {error}", stacklevel=1)
         return
 
+    def inputs_in(storage: torch.UntypedStorage | None) -> list[Any]:
+        return [arg for arg in output.graphargs if arg.is_tensor and _storage(arg.fake_tensor) is storage]
+
+    def fix_offsets(module: torch.fx.GraphModule, inputs: list[Any]) -> None:
+        for arg in inputs:
+            offset = TensorPropertySource(arg.source, TensorProperty.STORAGE_OFFSET)
+            install_guard(offset.make_guard(GuardBuilder.EQUALS_MATCH))
+            _add_to_cache_key(module, arg.example.storage_offset())
+
     def guard(module: torch.fx.GraphModule) -> None:
         for storage in _written_storages(module.graph):
-            inputs = [arg for arg in output.graphargs if arg.is_tensor and _storage(arg.fake_tensor) is storage]
+            inputs = inputs_in(storage)
             if len(compute_overlapping_tensors([arg.example for arg in inputs], symbolic=False)) > 1:
-                for arg in inputs:
-                    offset = TensorPropertySource(arg.source, TensorProperty.STORAGE_OFFSET)
-                    install_guard(offset.make_guard(GuardBuilder.EQUALS_MATCH))
-                    _add_to_cache_key(module, arg.example.storage_offset())
+                fix_offsets(module, inputs)
+        for storages in _targets_that_may_overlap(module.graph):
+            inputs = [arg for storage in storages for arg in inputs_in(storage)]
+            if len(inputs) > 1 and not any(arg.example.storage_offset() for arg in inputs):
+                fix_offsets(module, inputs)
 
     if not any(getattr(finalizer, "__code__", None) is guard.__code__ for finalizer in finalizers):
         finalizers.append(guard)
@@ -57,6 +68,14 @@ def _written_storages(graph: torch.fx.Graph) -> list[torch.UntypedStorage]:
             targets += [node.kwargs.get(name) for name in WRITES[node.target].targets]
     storages = [_storage(target.meta.get("example_value")) for target in targets if target is not None]
     return list({id(storage): storage for storage in storages if storage is not None}.values())
+
+
+def _targets_that_may_overlap(graph: torch.fx.Graph) -> Iterator[list[torch.UntypedStorage | None]]:
+    """Each such call's storages. Torch's rule for whole tensors copies each back, so it must not get shifted views."""
+    for node in graph.nodes:
+        if node.target in WRITES and WRITES[node.target].may_overlap:
+            targets: list[Any] = [node.kwargs.get(name) for name in WRITES[node.target].targets]
+            yield [_storage(target.meta.get("example_value")) for target in targets if target is not None]
 
 
 def _add_to_cache_key(module: torch.fx.GraphModule, number: int) -> None:

@@ -27,6 +27,7 @@ class Writes(NamedTuple):
     targets: tuple[str, ...]  # the parameters that it writes
     validate: Callable[..., None]
     sources: Mapping[str, str]  # for a written argument, the one whose rows it receives
+    may_overlap: bool  # its targets and sources
 
 
 MOVES: dict[Operator, Moves] = {}
@@ -47,13 +48,14 @@ def register(
 
 
 def register_in_place(
-    schema: str, run: Callable[..., None], validate: Callable[..., None], sources: Mapping[str, str]
+    schema: str, run: Callable[..., None], validate: Callable[..., None], sources: Mapping[str, str],
+    may_overlap: bool = False,
 ) -> Operator:
     """An operator with no result and no gradient. Its schema marks the arguments that it writes."""
     op = _define(schema, run, validate, each_sample)
     refuse_derivatives(op)
-    refuse_derivatives(register_twin(op, validate))
-    WRITES[op] = Writes(tuple(itertools.compress(NAMES[op], written(op))), validate, sources)
+    refuse_derivatives(register_twin(op, validate, [*sources.values()] if may_overlap else []))
+    WRITES[op] = Writes(tuple(itertools.compress(NAMES[op], written(op))), validate, sources, may_overlap)
     return op
 
 

@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from tilemove.launch._plan.memory import overlap
 from tilemove.launch._plan.symbolic import surely
 from tilemove.launch._torch.library import Operator, define, written
 
@@ -125,6 +126,12 @@ def _write(words: str, roots: list[torch.Tensor], tensors: list[torch.Tensor], i
 
 
 def _write_copies(words: str, first: torch.Tensor, others: list[torch.Tensor], *rest: Any) -> list[torch.Tensor]:
+    # Inductor makes two clones of one tensor that tensor; other roots that overlap were traced as lying apart.
+    if any(a is not b and overlap(a, b) for a, b in itertools.combinations((first, *others), 2)):
+        raise ValueError(
+            f"{words.split()[0]} writes tensors that overlap in memory, but was compiled for separate ones, which it "
+            "copies; pass their whole buffer in, and slice it inside the compiled function"
+        )
     roots = [_copied(root, root.stride()) for root in (first, *others)]
     _write(words, roots, *rest)
     return roots

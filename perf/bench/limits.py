@@ -72,7 +72,7 @@ def _permuted_side(case: Case) -> int | None:
     args = [] if case.backward else case.inputs(torch.device("meta"), filled=False)[0]  # a gradient is contiguous
     for tensor in (arg for arg in leaves(args) if isinstance(arg, torch.Tensor)):
         lengths = map(len, case.kept(tensor.shape)) if hasattr(case, "kept") else tensor.shape
-        axes = [(stride, length) for stride, length in zip(tensor.stride(), lengths, strict=True) if length > 1 and stride]
+        axes = [(step, length) for step, length in zip(tensor.stride(), lengths, strict=True) if length > 1 and step]
         if axes != sorted(axes, reverse=True):
             (_, inner), *after = axes[axes.index(min(axes)):]
             return min(inner, math.prod(length for _, length in after)) if after else 0
@@ -86,6 +86,13 @@ def _named_rows_us(case: Case) -> float | None:
         return rows * each
     if case.op == "scatter_kv_cache":  # a key and a value
         return 2 * case.output_bytes() / case.row_bytes() * ROW_WRITTEN_US
+    if case.op == "copy_rows":
+        by_side = {"both": ROW_READ_US + ROW_WRITTEN_US, "source": ROW_READ_US, "target": ROW_WRITTEN_US}
+        return case.output_bytes() / case.row_bytes() * by_side[case.options.get("indexed", "both")]
+    if case.op in ("gather_segments", "scatter_segments") and case.options.get("with_rows"):
+        each_is_one_row = case.drawn_range("lengths", (1, 8))[1] == 1  # as in a decode step
+        rows = case.output_bytes() / case.row_bytes()
+        return rows * (ROW_READ_US if case.op == "gather_segments" else ROW_WRITTEN_US) if each_is_one_row else None
     if case.op == "gather_kv_cache" and case.shape[1] == 1:
         return (2 if case.options.get("values") else 1) * case.output_bytes() / case.row_bytes() * ROW_READ_US
     return None

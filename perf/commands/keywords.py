@@ -13,7 +13,8 @@ SHAPES = {
     "advance_step": "the block table's", "slot_mapping": "the block table's", "scatter_rows": "the target's",
     "scatter_kv_cache": "a cache's", "gather_kv_cache": "a cache's", "window_merge": "the image's",
     "ragged_range": "the number of segments", "jagged_to_padded": "the number of segments, then a row's",
-    "cat": "the result's", "stack": "each tensor's",
+    "cat": "the result's", "stack": "each tensor's", "copy_rows": "a cache's",
+    "gather_segments": "the table's", "scatter_segments": "the table's",
 }
 # What each of the cases' `input_options` means.
 INPUTS = {
@@ -47,6 +48,9 @@ INPUTS = {
     "head_major": "True stores a block's heads one after another",
     "width": "the block table's width",
     "values": "True adds a value cache",
+    "indexed": "the sides with an index: 'both', within the cache; 'source', a read of it; 'target', a write",
+    "accepted": "True keeps only a random part of each segment",
+    "with_rows": "True gives each segment a random row of the table",
     "with_starts": "True gives each segment a start",
     "drafts": "the draft tokens of each request",
     "num_queries": "the requests that are not padding",

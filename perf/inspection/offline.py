@@ -23,7 +23,7 @@ from tilemove.triton_kernels.common.targets import GPU
 # Pointers to what steers a kernel, as opposed to the payload.
 STEERING = (
     "counts_ptr", "halves_ptr", "ends_ptr", "sums_ptr", "table_ptr", "partial_ptr", "notes_ptr", "order_ptr",
-    "index_ptr", "offsets_ptr", "starts_ptr", "pages_ptr", "shifts_ptr",
+    "index_ptr", "offsets_ptr", "starts_ptr", "pages_ptr", "shifts_ptr", "sources_ptr", "lengths_ptr",
 )
 GPU_TARGETS = {"sm90": GPUTarget("cuda", 90, 32), "gfx942": GPUTarget("hip", "gfx942", 64)}
 

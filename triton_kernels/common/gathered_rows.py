@@ -1,6 +1,6 @@
 """The row mover's body ON_CHIP, for short runs on a target where a box for each would cost far more.
 
-It takes a vector of source offsets, and writes consecutive rows of a dense y.
+It takes a vector of source offsets, and writes consecutive rows of a dense y. `padded_rows` only loads them.
 """
 
 import triton
@@ -49,6 +49,21 @@ def _from_spans(
             sources = gather(at, tl.minimum(row + done, ROWS - 1), TILE) + within
         mask = element < tl.minimum(count - done, height) * words
         tl.store(y + done * words + element, look_up(x_ptr, sources, fill, TILE.value.SPAN, TILE), mask)
+
+
+@triton.jit
+def padded_rows(
+    x_ptr: tl.tensor, at: tl.tensor, width: tl.tensor, outer_size: tl.tensor, x_outer_stride: tl.tensor,
+    extent: tl.tensor, TILE: tl.constexpr,
+) -> tl.tensor:
+    """A tile of x's rows `at`, each with its words in y's order at the start of PAD."""
+    PAD: tl.constexpr = TILE.value.PAD
+    rows, lead = load_rows(x_ptr, at, extent, PAD)
+    if tl.max(at, 0) + PAD > extent * TILE.value.IS_DENSE:  # some row is not at the start of its words
+        words = width if outer_size is None else width * outer_size
+        within = _within_row(tl.minimum(tl.arange(0, PAD), words - 1), width, x_outer_stride, TILE)
+        rows = gather(rows, (tl.arange(0, TILE.value.ROWS) * PAD + lead)[:, None] + within[None, :], TILE)
+    return rows
 
 
 @triton.jit

@@ -26,5 +26,10 @@ class RowShape(NamedTuple):
         return math.prod(size for size, _, _ in self.axes)
 
     @property
+    def is_dense(self) -> bool:
+        """In x."""
+        return len(self.axes) == 1 and self.axes[0][1] == 1
+
+    @property
     def nbytes(self) -> int:
         return self.word * self.words

@@ -36,6 +36,9 @@ CONFIGS = [
 ROWS_PER_WARP = 32 * 8
 # ON_CHIP, the rows of a tile.
 GATHERED_ROWS = 2048
+# The rows that are loaded with no barrier between them. A tile loads them all even if it has fewer, so a scatter takes
+# the second number only where a core has more than GATHERED_ROWS.
+PADDED_ROWS, MOST_PADDED_ROWS = 32, 128
 
 
 def row_tiling(args: Arguments) -> dict[str, Any]:
@@ -47,9 +50,30 @@ def row_tiling(args: Arguments) -> dict[str, Any]:
 
 def scatter_tiling(args: Arguments) -> dict[str, Any]:
     """Ascend stores a few rows of a loaded tile at a time, so each must start a block of the buffer."""
-    if args["TARGET"].pads_buffer:
-        args = {**args, "LEAST_BYTES": BUFFER_BLOCK}
-    return key_value_tiling(args)
+    if not args["TARGET"].pads_buffer:
+        return key_value_tiling(args)
+    if args.get("ON_CHIP"):
+        return _padded_tiling(args)
+    tiling = key_value_tiling({**args, "LEAST_BYTES": BUFFER_BLOCK})
+    if "VALUE" in tiling:
+        tiling["VALUE"] = Constants(tiling["VALUE"] | {"PAD": None})
+    # A masked load takes consecutive rows only.
+    return tiling | {"PAD": None, "STEP": tiling["ROWS"] if args["sources_ptr"] is None else 1}
+
+
+def _padded_tiling(args: Arguments) -> dict[str, Any]:
+    """A scatter's tile is loaded as `padded_rows`, and is still stored in runs."""
+    shapes = [args[name] for name in ("row_shape", "value_row_shape") if name in args]
+    most = MOST_PADDED_ROWS if args["rows"] > GATHERED_ROWS * args["cores"] else PADDED_ROWS
+    height, as_runs = min(_padded_height(args, row.pad, most) for row in shapes), {**args, "ON_CHIP": False}
+    key, *value = (
+        _constants(as_runs, row, height, row.pad, 1) | {"PAD": row.pad, "IS_DENSE": row.is_dense} for row in shapes
+    )
+    return key | _counts(as_runs, height, 1) | {"STEP": height} | ({"VALUE": Constants(*value)} if value else {})
+
+
+def _padded_height(args: Arguments, pad: int, most: int = PADDED_ROWS) -> int:
+    return min(args["TILE_BYTES"] // 4 // pad, most)
 
 
 def key_value_tiling(args: Arguments) -> dict[str, Any]:
@@ -112,7 +136,7 @@ def _transposed_block(args: Arguments, row: RowShape, pairs: int, width: int) ->
 
 def _gathered_rows(args: Arguments, row: RowShape) -> int:
     """Half as many where finding their sources takes much of the buffer."""
-    look_ups = sum(args.get(name) is not None for name in ("offsets_ptr", "pages_ptr", "shifts_ptr"))
+    look_ups = sum(args.get(name) is not None for name in ("offsets_ptr", "pages_ptr", "starts_ptr", "shifts_ptr"))
     crowded = look_ups > 1 or args.get("size2") is not None or ("counts_ptr" in args and row.words > 1)
     return GATHERED_ROWS // (2 if crowded else 1)
 
@@ -125,8 +149,8 @@ def _gathered(args: Arguments, row: RowShape, height: int) -> dict[str, Any]:
     return {
         "ELEMENTS": elements if row.words <= SPANNED_WORDS or not row.pad else None,
         "SPAN": span, "CLOSE": span // ROWS_FOR_A_SPAN,
-        "PAD": row.pad, "HEIGHT": row.pad and min(args["TILE_BYTES"] // 4 // row.pad, 32), "INDEX_SPAN": INDEX_SPAN,
-        "IS_DENSE": len(row.axes) == 1 and row.axes[0][1] == 1, "IS_WORD": row.words == 1,
+        "PAD": row.pad, "HEIGHT": row.pad and _padded_height(args, row.pad), "INDEX_SPAN": INDEX_SPAN,
+        "IS_DENSE": row.is_dense, "IS_WORD": row.words == 1,
     }
 
 

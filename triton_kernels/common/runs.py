@@ -67,10 +67,21 @@ def copy_run(
             words = load(x + (x_at + offset(row, x_stride)), mask)
         tl.store(y + (y_at + offset(row, y_stride)), words, mask)
     if TILE.value.FILL is not None:
-        for done in range(copied, count, ROWS):
-            row, mask = indices(tl.cast(done, tl.int64), ROWS, DIM), first_of(count - done, ROWS, DIM) & columns
-            pointers = y + (y_at + offset(row, y_stride))
-            tl.store(pointers, tl.broadcast(fill, pointers)[0], mask)
+        fill_run(y, y_at, y_stride, columns, fill, copied, count, TILE)
+
+
+@triton.jit
+def fill_run(
+    y: tl.tensor, y_at: tl.tensor, y_stride: tl.tensor, columns: tl.tensor, fill: tl.tensor,
+    start: tl.tensor, stop: tl.tensor, TILE: tl.constexpr,
+) -> None:
+    """Fill a `row_block` of rows `start` to `stop`, where row 0 is at `y_at`."""
+    ROWS: tl.constexpr = TILE.value.ROWS
+    DIM: tl.constexpr = TILE.value.ROW_DIM
+    for done in range(start, stop, ROWS):
+        row, mask = indices(tl.cast(done, tl.int64), ROWS, DIM), first_of(stop - done, ROWS, DIM) & columns
+        pointers = y + (y_at + offset(row, y_stride))
+        tl.store(pointers, tl.broadcast(fill, pointers)[0], mask)
 
 
 @triton.jit
