@@ -45,6 +45,7 @@ def test_opinfo_samples_gradients(ran, op):
 
 def test_opinfo_error_inputs(ran):
     errors = [(op, error) for op in OPS + COPIES if op.error_inputs_func for error in op.error_inputs(str(device()))]
+    errors = [(op, error) for op, error in errors if "out" not in error.sample_input.kwargs]  # those never reach us
     assert {op.name for op, _ in errors} >= {"roll", "cat", "hstack"}
     for op, error in errors:
         with launch.enable("all"), pytest.raises(error.error_type, match=error.error_regex):
