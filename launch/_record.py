@@ -109,6 +109,8 @@ def _encoded(value: Any, with_values: bool = False) -> Any:
         return encoded
     if isinstance(value, numpy.generic):
         value = value.item()
+    if isinstance(value, torch.memory_format):
+        return {"memory_format": str(value).removeprefix("torch.")}
     if isinstance(value, complex):
         return {"real": value.real, "imag": value.imag}
     return list(map(_encoded, value)) if isinstance(value, (tuple, list)) else value

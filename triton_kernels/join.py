@@ -13,6 +13,7 @@ from tilemove.triton_kernels.common.gathered_pieces import (
     piece_places,
     row_tiles,
     rows_and_columns,
+    store_rows,
     take_rows,
     together,
 )
@@ -63,26 +64,28 @@ def _nth(
 
 @triton.jit
 def _copy_piece(
-    first: tl.tensor, count: tl.tensor, size0: tl.tensor, size1: tl.tensor, size2: tl.tensor, outer_size: tl.tensor,
+    first: tl.tensor, count: tl.tensor, rows: tl.tensor,
+    size0: tl.tensor, size1: tl.tensor, size2: tl.tensor, outer_size: tl.tensor,
     x_ptr: tl.tensor, x_at: tl.tensor, x0: tl.tensor, x1: tl.tensor, x2: tl.tensor, x_outer: tl.tensor,
     y_ptr: tl.tensor, y_at: tl.tensor, y0: tl.tensor, y1: tl.tensor, y2: tl.tensor, y_outer: tl.tensor,
     K: tl.constexpr, TILE: tl.constexpr,
 ) -> None:
-    """Copy this program's share of piece K, whose `count` tiles start at the launch's tile `first`.
-
-    ON_CHIP, `count` is the most rows that a tile may have.
-    """
-    if TILE.value.ON_CHIP:
-        x, y = x_ptr + x_at, y_ptr + y_at
-        gather_piece(count, size0, size1, size2, outer_size, x, x0, x1, x2, x_outer, y, y2, y_outer, K, TILE)
-    elif TILE.value.TARGET.loops_over_tiles:  # dealt in turn, since one piece's tiles may be fuller than another's
+    """Copy this program's share of piece K, whose `count` tiles start at the launch's tile `first`."""
+    if TILE.value.TARGET.loops_over_tiles:  # dealt in turn, since one piece's tiles may be fuller than another's
         cores = tl.num_programs(0)
         _, own = div_mod(tl.program_id(0) + first * (cores - 1), cores)
-        for tile in range(own, count, cores):
-            copy_box(
-                tile, size0, size1, size2, None, outer_size,
-                x_ptr, x_at, x0, x1, x2, None, x_outer, y_ptr, y_at, y0, y1, y2, None, y_outer, K, TILE,
-            )
+        if TILE.value.ON_CHIP:
+            if own < count:
+                gather_piece(
+                    own, count, rows, size0, size1, size2, outer_size,
+                    x_ptr + x_at, x0, x1, x2, x_outer, y_ptr + y_at, y1, y2, y_outer, K, TILE,
+                )
+        else:
+            for tile in range(own, count, cores):
+                copy_box(
+                    tile, size0, size1, size2, None, outer_size,
+                    x_ptr, x_at, x0, x1, x2, None, x_outer, y_ptr, y_at, y0, y1, y2, None, y_outer, K, TILE,
+                )
     else:
         tile = tl.program_id(0) - first
         if (tile >= 0) & (tile < count):
@@ -117,7 +120,7 @@ def join(
     """
     JOINED: tl.constexpr = TILE.value.JOINED
     if TILE.value.INTERLEAVED:  # Ascend: short rows are put together on chip, and stored as one run
-        row, column = rows_and_columns(size0, TILE)
+        row, column = rows_and_columns(size0 if TILE.value.PITCH is None else TILE.value.PITCH, TILE)
         pattern = row
         for K in tl.static_range(TILE.value.PIECES):
             stride0, stride1 = _nth(K, a0, b0, c0, d0, e0, f0, g0, h0), _nth(K, a1, b1, c1, d1, e1, f1, g1, h1)
@@ -125,7 +128,6 @@ def join(
             pattern = places if K == 0 else places + (below(column, 0) & pattern - places)
             column -= _nth(K, a_length, b_length, c_length, d_length, e_length, f_length, g_length, h_length)
         pattern = clamp(pattern, TILE.value.PIECES * TILE.value.HELD - 1)
-        lane = tl.arange(0, TILE.value.ELEMENTS)
         first_tile, last_tile = own_tiles(row_tiles(size1, size2, outer_size, tile_rows), True)
         for tile in range(first_tile, last_tile):
             i1, i2, i3, height = take_rows(tile, size1, size2, outer_size, tile_rows)
@@ -145,8 +147,8 @@ def join(
                 else:
                     eight = together(four, together(two, together(one, held)))
             held = two if TILE.value.PIECES == 2 else four if TILE.value.PIECES == 4 else eight
-            y_at = i1 * size0 + offset(i2, whole2) + offset(i3, whole_outer)
-            tl.store(whole_ptr + y_at + lane, gather(held, pattern, TILE), lane < height * size0)
+            y = whole_ptr + (whole_offset + offset(i1, whole1) + offset(i2, whole2) + offset(i3, whole_outer))
+            store_rows(y, whole1, gather(held, pattern, TILE), size0, height, TILE)
     else:
         at, first = as_index(whole_offset, TILE.value.WIDE), as_index(tiles * 0, TILE.value.WIDE)
         for K in tl.static_range(TILE.value.PIECES):
@@ -159,15 +161,19 @@ def join(
             outer = _nth(K, a_outer, b_outer, c_outer, d_outer, e_outer, f_outer, g_outer, h_outer)
             n0, n1 = length if JOINED == 0 else size0, length if JOINED == 1 else size1
             n2, n3 = length if JOINED == 2 else size2, length if JOINED == 3 else outer_size
-            count = tile_rows if TILE.value.ON_CHIP else across * tiles_along(length, TILE.value.STEP)
+            if TILE.value.ON_CHIP:
+                rows = tl.minimum(TILE.value.ELEMENTS // tl.maximum(n0, 1), tile_rows)
+                count = tl.where(length > 0, row_tiles(n1, n2, n3, rows), 0)
+            else:
+                rows, count = 0, across * tiles_along(length, TILE.value.STEP)
             if TILE.value.SPLITS:
                 _copy_piece(
-                    first, count, n0, n1, n2, n3, whole_ptr, at, whole0, whole1, whole2, whole_outer,
+                    first, count, rows, n0, n1, n2, n3, whole_ptr, at, whole0, whole1, whole2, whole_outer,
                     pointer, at * 0, stride0, stride1, stride2, outer, K, TILE,
                 )
             else:
                 _copy_piece(
-                    first, count, n0, n1, n2, n3, pointer, at * 0, stride0, stride1, stride2, outer,
+                    first, count, rows, n0, n1, n2, n3, pointer, at * 0, stride0, stride1, stride2, outer,
                     whole_ptr, at, whole0, whole1, whole2, whole_outer, K, TILE,
                 )
             first += count

@@ -25,7 +25,8 @@ from tilemove.launch._runtime.gather_trial import can_gather
 from tilemove.launch._runtime.launch import Launch
 from tilemove.triton_kernels.common.blocks import BUFFER_BLOCK, cdiv, reciprocal
 
-# In words. Past these, gathering costs more than storing runs apart, and than loading descending ones singly.
+# In words. Past these, gathering costs more than storing runs apart, and than loading singly those that descend or
+# repeat.
 LONGEST_GAP, LONGEST_DESCENDING = 128, 1024
 
 
@@ -54,7 +55,7 @@ def gathered_launch(
     if backend.target.box_masks_only:
         tile = tile_on_chip(axes, run_axes, word, bucket > 0, bool(fill) or dense_axes < run_axes)
     else:
-        tile = cached_tile(axes) if dense_axes > 1 and not fill and _pads_in_registers(axes, word) else None
+        tile = cached_tile(axes) if dense_axes > 1 and _pads_in_registers(axes, word) else None
     pattern, fill_words = fill_pattern(fill, word) if fill else (None, 1)
     if not tile or (fill_words > 1 and not tile.cell_axes) or not can_gather(backend, y.device, bucket):
         return None
@@ -81,8 +82,8 @@ def _suits_boxes(axes: Sequence[Axis], word: int, zero_gaps: bool) -> bool:
         if not outer:
             return True
         rows = outer[0]
-        if (rows.x < 0 and run.size <= LONGEST_DESCENDING) or stores_apart:
-            return rows.x >= 0 or run.size > LONGEST_DESCENDING
+        if (rows.x <= 0 and run.size <= LONGEST_DESCENDING) or stores_apart:
+            return rows.x > 0 or run.size > LONGEST_DESCENDING
     elif not (dense := [axis for axis in outer if axis.x == 1 and axis.size * word >= BUFFER_BLOCK]):
         return stores_apart and all(abs(axis.x) * word > LONGEST_STEP for axis in axes)
     else:

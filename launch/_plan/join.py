@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from tilemove.launch._plan.gathered_pieces import Box, gathered_pieces
+from tilemove.launch._plan.gathered_pieces import FEWEST_WORDS, Box, gathered_pieces
 from tilemove.launch._plan.layout import (
     GATHERED_WORD,
     WIDEST_WORD,
@@ -138,13 +138,12 @@ def _with_rows(plan: _Join) -> _Join:
 
 def _ordered_for_tiles(plan: _Join, target: Target) -> _Join:
     """The axes that a tile should span come first. The joined axis is never compiled in."""
-    axes = list(plan.axes)
-    axes.sort(key=lambda axis: max(axis.sizes) == 1)
-    strided = [box for box in plan._replace(axes=axes).boxes() if box[0].x not in (0, 1)]
-    if strided:
-        nearest = min(range(len(axes)), key=lambda k: (strided[0][k].x == 0 or max(axes[k].sizes) == 1, strided[0][k].x))
-        if nearest and (target.vectorises or strided[0][nearest].x == 1):
-            axes.insert(1, axes.pop(nearest))
+    axes = sorted(plan.axes, key=lambda axis: max(axis.sizes) == 1)
+    if strided := next((box for box in plan._replace(axes=axes).boxes() if box[0].x > 1), None):
+        steps = [(axis.x, k) for k, axis in enumerate(strided) if axis.x and max(axes[k].sizes) > 1]
+        step, nearest_in_x = min(steps, default=(0, 0))
+        if nearest_in_x and (target.vectorises or step == 1):
+            axes.insert(1, axes.pop(nearest_in_x))
     axes[TILE_AXES:] = sorted(axes[TILE_AXES:], key=lambda axis: axis.is_joined)
     return plan._replace(axes=axes)
 
@@ -155,6 +154,8 @@ def _layout(plan: _Join, target: Target, align: int, realigns: bool) -> str:
     if not strided:
         return layout_class(Axis(sum(plan.axes[0].sizes) // len(boxes), 1, 1), plan.word, align, realigns)
     transposes = all(len(box) > 1 and box[0].y == box[1].x == 1 and box[0].x for box in strided)
+    if transposes and len(plan.axes) > 2:  # a transposing tile spans two axes
+        transposes = sum(box[0].size * box[1].size for box in boxes) >= FEWEST_WORDS * len(boxes)
     return "transposed" if transposes and target.pads_buffer and plan.word < WIDEST_WORD else "strided"
 
 
@@ -163,15 +164,15 @@ def _arguments(plan: _Join, whole: Layout, pieces: Sequence[Layout]) -> dict[str
     slots = power_of_two(len(pieces))
     sources = [*range(len(pieces)), *[0] * (slots - len(pieces))]  # a spare slot repeats the first, with no length
     joined, boxes = [axis.is_joined for axis in passed].index(True), plan.boxes()
+    units = [sum((axis.strides[k] == 1) << n for n, axis in enumerate(passed[:2])) for k in sources]
     args: dict[str, Any] = {
         "whole_ptr": whole.as_words(plan.word), "whole_offset": plan.offset, "JOINED": joined, "SPLITS": plan.splits,
         "PIECES": slots, "MORE_AXES": pack_axes(*([(*a[:3], 0) for a in boxes[k][TILE_AXES:-1]] for k in sources)),
-        "UNITS": sum(
-            (axis.strides[k] == 1) << 2 * slot + n for slot, k in enumerate(sources) for n, axis in enumerate(passed[:2])
-        ),
+        "UNITS": sum(unit << 2 * slot for slot, unit in enumerate(units)),
     }
     for axis, suffix in zip(passed, SUFFIXES, strict=False):
-        args["outer_size" if suffix == "_outer" else f"size{suffix}"] = sum(axis.sizes) if axis.is_joined else axis.sizes[0]
+        size = sum(axis.sizes) if axis.is_joined else axis.sizes[0]
+        args["outer_size" if suffix == "_outer" else f"size{suffix}"] = size
         args[f"whole{suffix}"] = stride_argument(axis.whole)
     for slot, k in enumerate(sources):
         name, strides = PIECES[slot], [*(axis.strides[k] for axis in passed), 0, 0, 0]

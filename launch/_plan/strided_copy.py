@@ -91,7 +91,7 @@ def plan_copy(
 def named_axes(axes: Sequence[Axis]) -> dict[str, Axis]:
     """Those for which a kernel has arguments, by the pattern of their names."""
     numbered = {f"{{}}{k}": axis for k, axis in enumerate(axes[:NUMBERED_AXES])}
-    return numbered | {"outer_{}": axis for axis in axes[NUMBERED_AXES:][-1:]}
+    return numbered | ({"outer_{}": axes[-1]} if len(axes) > NUMBERED_AXES else {})
 
 
 def _with_digits(axes: Sequence[Axis], shift: int) -> list[Axis]:

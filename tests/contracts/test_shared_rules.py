@@ -94,8 +94,10 @@ def test_self_overlap_is_decided_exactly():
 def test_inputs_that_are_not_dense(name):
     parameters = inspect.signature(getattr(launch, name)).parameters.values()
     required = [p for p in parameters if p.default is p.empty]
+    sparse = torch.eye(6).to_sparse()
+    args = [[sparse] if p.name == "tensors" else sparse if "Tensor" in str(p) else 1 for p in required]
     with pytest.raises(TypeError, match="must be a dense tensor"):
-        getattr(launch, name)(*(torch.eye(6).to_sparse() if "Tensor" in str(p) else 1 for p in required))
+        getattr(launch, name)(*args)
 
 
 each_route = pytest.mark.parametrize("route", [contextlib.nullcontext, Passing], ids=["direct", "dispatcher"])

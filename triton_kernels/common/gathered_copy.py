@@ -123,7 +123,7 @@ def gathered_copy(
     """y[i0, i1, ...] = x[(i0 - shift0) % size0, (i1 - shift1) % size1, ...]. `per_*` are reciprocals.
 
     An axis that takes several tiles has its shift as `*_cut`. With FILL, shifts have a sign, and what they move out
-    becomes FILL. With GAPS, the words of a run that no index reaches become zero. A GPU takes neither.
+    becomes FILL. With GAPS, the words of a run that no index reaches become zero; a GPU has none.
     If PADDED, x is shorter than y: a cell's sizes are x's, and the other axes have x's as `*_kept`.
 
     On Ascend `x_offset` is that of a cell's lowest word, and its highest is `cell_reach` places further. In a full
@@ -171,9 +171,10 @@ def gathered_copy(
         for axis in tl.static_range(TILE.value.MORE_AXES % 256):
             size, x_stride, y_stride, shift = packed_axis(axis, TILE)
             if TILE.value.PADDED:
-                rest, kept, source, index, _ = _take_block(rest, kept, size, shift, packed_kept(axis, TILE), 1, 0, False)
+                x_size = packed_kept(axis, TILE)
             else:
-                rest, kept, source, index, _ = _take_block(rest, kept, size, shift, None, 1, size, False)
+                x_size = None
+            rest, kept, source, index, _ = _take_block(rest, kept, size, shift, x_size, 1, size, False)
             x_at, y_at = x_at + source * x_stride, y_at + index * y_stride
         _, kept, source, index, _ = _take_block(rest, kept, outer_size, outer_shift, outer_kept, 1, outer_size, True)
         x_at, y_at = x_at + offset(source, x_outer_stride), y_at + offset(index, y_outer_stride)
@@ -194,8 +195,10 @@ def gathered_copy(
                 tl.store(targets, words & copied | margins, mask)
             else:
                 tl.store(targets, fill, mask)
-        else:
+        elif TILE.value.FILL is None:
             tl.store(targets, tl.load(x_ptr + (x_at + pattern), mask), mask)
+        else:
+            tl.store(targets, tl.load(x_ptr + (x_at + pattern), mask & (copied != 0) & kept, fill), mask)
 
 
 @triton.jit

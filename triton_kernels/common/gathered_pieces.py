@@ -1,7 +1,8 @@
 """Pieces with short rows, on Ascend: a tile is whole rows of y, gathered on chip and stored as one run of ELEMENTS.
 
 Each piece loads HELD words at a time. LOADING has two bits for each, which say how: as one dense span, as a span of
-ROW_SPAN for each row, or as a span of COLUMN_SPAN for each column.
+ROW_SPAN for each row, or as a span of COLUMN_SPAN for each column. If y's rows are not neighbours, they lie PITCH
+apart in the tile.
 """
 
 import triton
@@ -9,13 +10,14 @@ import triton.language as tl
 
 from tilemove.triton_kernels.common.lanes import bit_length
 from tilemove.triton_kernels.common.on_chip import clamp, gather, load_span, quotient
-from tilemove.triton_kernels.common.tiles import div_mod, first_of, offset, own_tiles
+from tilemove.triton_kernels.common.tiles import arange_along, div_mod, first_of, offset
 
 
 @triton.jit
 def rows_and_columns(width: tl.tensor, TILE: tl.constexpr) -> tuple:
     """Of each lane, in a run of rows of `width`."""
-    lane, shift = tl.arange(0, TILE.value.ELEMENTS), 15 + bit_length(width - 1)
+    lane, width = tl.arange(0, TILE.value.ELEMENTS), tl.cast(width, tl.int32)
+    shift = 15 + bit_length(width - 1)
     row = quotient(lane, ((tl.full((), 1, tl.int32) << shift) + width - 1) // width << 5 | shift)
     return row, lane - row * width
 
@@ -70,19 +72,31 @@ def together(first: tl.tensor, second: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def gather_piece(
-    most_rows: tl.tensor, size0: tl.tensor, size1: tl.tensor, size2: tl.tensor, outer_size: tl.tensor,
-    x: tl.tensor, x0: tl.tensor, x1: tl.tensor, x2: tl.tensor, x_outer: tl.tensor,
-    y: tl.tensor, y2: tl.tensor, y_outer: tl.tensor, K: tl.constexpr, TILE: tl.constexpr,
+def store_rows(
+    y: tl.tensor, stride: tl.tensor, words: tl.tensor, width: tl.tensor, height: tl.tensor, TILE: tl.constexpr
 ) -> None:
-    """Copy this program's share of one piece."""
-    lane, width = tl.arange(0, TILE.value.ELEMENTS), tl.maximum(size0, 1).to(tl.int32)
-    rows = tl.minimum(TILE.value.ELEMENTS // width, most_rows)
-    row, column = rows_and_columns(width, TILE)
+    if TILE.value.PITCH is None:
+        lane = tl.arange(0, TILE.value.ELEMENTS)
+        tl.store(y + lane, words, lane < height * width.to(tl.int32))
+    else:
+        PITCH: tl.constexpr = TILE.value.PITCH
+        ROWS: tl.constexpr = TILE.value.ELEMENTS // PITCH
+        at = arange_along(ROWS, 1).to(tl.int64) * stride + tl.arange(0, PITCH)
+        tl.store(y + at, tl.reshape(words, (ROWS, PITCH)), first_of(height, ROWS, 1) & first_of(width, PITCH, 0))
+
+
+@triton.jit
+def gather_piece(
+    first: tl.tensor, tiles: tl.tensor, rows: tl.tensor,
+    size0: tl.tensor, size1: tl.tensor, size2: tl.tensor, outer_size: tl.tensor,
+    x: tl.tensor, x0: tl.tensor, x1: tl.tensor, x2: tl.tensor, x_outer: tl.tensor,
+    y: tl.tensor, y1: tl.tensor, y2: tl.tensor, y_outer: tl.tensor, K: tl.constexpr, TILE: tl.constexpr,
+) -> None:
+    """Copy the tiles of one piece that are dealt to this program."""
+    row, column = rows_and_columns(size0, TILE)
     pattern = clamp(piece_places(row, column, x0, x1, K, TILE), TILE.value.HELD - 1)
-    first_tile, last_tile = own_tiles(tl.where(size0 > 0, row_tiles(size1, size2, outer_size, rows), 0), True)
-    for tile in range(first_tile, last_tile):
+    for tile in range(first, tiles, tl.num_programs(0)):
         i1, i2, i3, height = take_rows(tile, size1, size2, outer_size, rows)
-        held = load_piece(x + (offset(i1, x1) + offset(i2, x2) + offset(i3, x_outer)), width, height, x0, x1, K, TILE)
-        y_at = i1 * width + offset(i2, y2) + offset(i3, y_outer)
-        tl.store(y + y_at + lane, gather(held, pattern, TILE), lane < height * width)
+        held = load_piece(x + (offset(i1, x1) + offset(i2, x2) + offset(i3, x_outer)), size0, height, x0, x1, K, TILE)
+        y_at = offset(i1, y1) + offset(i2, y2) + offset(i3, y_outer)
+        store_rows(y + y_at, y1, gather(held, pattern, TILE), size0, height, TILE)
