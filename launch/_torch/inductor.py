@@ -66,6 +66,9 @@ def _can_write_in_place(write: Node) -> bool:
     roots: list[Any] = [write.args[1], *write.args[2]]  # type: ignore[misc]
     distinct = len(set(roots)) == len(roots)  # two clones of one tensor become that tensor
     is_returned = any(map(_is_returned_as_a_copy, write.users))
+    inputs: Any = write.args[3]
+    if any(view in inputs for root in roots for view in _with_views(root)):  # Inductor has dropped a clone
+        return False
     return distinct and not is_returned and all(_old_values_are_dead(root, write) for root in roots)
 
 

@@ -54,25 +54,33 @@ class Call(NamedTuple):
 
 
 def encoded(mode: Any, op: Operator, args: Sequence[Any]) -> Call | None:
-    """For the functional tensors of a trace. None if some target is no plain view of a root that can be found."""
+    """For the functional tensors of a trace. None if some target is no plain view of a root that can be found.
+
+    An input that lies in a target's root is given as a view too, so `tensors` are those that must stay apart.
+    """
     words, call = [op._opname], Call("", [], [], [])
+    roots = [_root(mode, arg) for arg in itertools.compress(args, written(op)) if arg is not None]
     for arg, writes in zip(args, written(op), strict=True):
         if arg is None or isinstance(arg, bool):
             words.append(str(arg))
         elif not isinstance(arg, torch.Tensor):
             words.append("integer")
             call.integers.append(arg)
-        elif not writes:
+        elif (writes or _lies_in(mode, arg, roots)) and (word := _encoded_view(arg, _root(mode, arg), call)):
+            words.append(word)
+        elif writes:
+            return None
+        else:
             words.append("tensor")
             call.tensors.append(arg)
-        elif word := _encoded_target(arg, _root(mode, arg), call):
-            words.append(word)
-        else:
-            return None
     return call._replace(words=" ".join(words))
 
 
-def _encoded_target(target: Any, root: Any, call: Call) -> str | None:
+def _lies_in(mode: Any, tensor: Any, roots: Sequence[Any]) -> bool:
+    return hasattr(tensor, "from_functional") and any(_root(mode, tensor) is root for root in roots)
+
+
+def _encoded_view(target: Any, root: Any, call: Call) -> str | None:
     if not root.is_base_tensor() or any(t.is_conj() or t.is_neg() for t in (root, target)):
         return None
     if not any(root is known for known in call.roots):

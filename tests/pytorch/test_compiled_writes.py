@@ -5,6 +5,7 @@ import torch
 from torch._dynamo.backends.common import aot_autograd
 
 from tests.operators import test_advance_step as decoding
+from tests.operators.test_copy_rows import paged_views
 from tests.samples import oracles
 from tests.support import LONG, assert_same_bits, device, tensor
 from tilemove import launch
@@ -235,3 +236,88 @@ def test_a_root_that_a_compiler_laid_out_otherwise():
         tensors = [tensor([2]), tensor([9])]
         torch.ops.tilemove._write_views("scatter_rows view:0:int64:1 tensor tensor None", [target], tensors, integers)
         assert target.tolist() == [[0, 1, 2], [3, 4, 9]]
+
+
+each_backend = pytest.mark.parametrize("backend", ["aot_eager", pytest.param("inductor", marks=LONG)])
+
+
+@each_backend
+@pytest.mark.filterwarnings("ignore:a traced")
+def test_each_layers_caches_are_copied_to_themselves(backend):
+    def fork(operators, keys, values, to, read):
+        operators.copy_rows((keys, values), to, (keys, values), read)
+
+    compiled = torch.compile(lambda *args: fork(launch, *args), backend=backend, fullgraph=True)
+    pool, indexes = random_bytes(LAYERS, 2, BLOCKS, *ROW), (tensor([5, 9]), tensor([1, 1]))
+    want = pool.clone()
+    for layer in (1, 0, 2):
+        compiled(*pool[layer], *indexes)
+        fork(oracles, *want[layer], *indexes)
+        assert torch.equal(pool, want)
+    if backend == "inductor":
+        assert max(allocations(lambda: compiled(*pool[2], *indexes)), default=0) < CACHE_BYTES // 4
+
+
+def write_pair(operators, keys, values, new, slots):
+    operators.copy_rows((keys, values), slots, new.unbind(), None)
+
+
+@each_backend
+@pytest.mark.parametrize("made", ["inside", "outside"])
+def test_targets_that_overlap_are_written_in_one_buffer(backend, made):
+    def step(pool, *others):
+        write_pair(launch, *(paged_views(pool) if made == "inside" else pool), *others)
+
+    compiled = torch.compile(step, backend=backend, fullgraph=True)
+    for page in (4, 4 if made == "inside" else 5):
+        pool, others = random_bytes(20, 3), (random_bytes(2, 2, 3), tensor([9, 0]))
+        want = pool.clone()
+        write_pair(oracles, *paged_views(want, page), *others)
+        compiled(pool if made == "inside" else paged_views(pool, page), *others)
+        assert torch.equal(pool, want)
+
+
+@each_backend
+@pytest.mark.filterwarnings("ignore:a traced")
+@pytest.mark.parametrize("start", [0, 1], ids=["whole tensors", "parts of buffers"])
+def test_a_graph_for_separate_targets_never_loses_a_write_to_ones_that_overlap(backend, start):
+    def step(keys, values, new, slots):
+        old = keys.clone().view(torch.int8)  # so that Inductor copies too
+        write_pair(launch, keys, values, new, slots)
+        return old + keys.view(torch.int8)
+
+    compiled, others = torch.compile(step, backend=backend, fullgraph=True), (random_bytes(2, 2, 3), tensor([9, 0]))
+    compiled(*(random_bytes(16 + start, 3)[start:] for _ in "kv"), *others)
+    pool = random_bytes(20, 3)
+    before, want = pool.clone(), pool.clone()
+    write_pair(oracles, want[:16], want[4:], *others)
+    try:
+        compiled(pool[:16], pool[4:], *others)
+    except ValueError as error:
+        assert "overlap" in str(error) and torch.equal(pool, before)
+    else:
+        assert torch.equal(pool, want)
+
+
+def test_a_functionalized_write_refuses_targets_that_overlap():
+    pool = random_bytes(20, 3)
+    before = pool.clone()
+    with pytest.raises(ValueError, match="target overlaps second_target"):
+        torch.func.functionalize(lambda pool, *others: write_pair(launch, *paged_views(pool), *others))(
+            pool, random_bytes(2, 2, 3), tensor([9, 0])
+        )
+    assert torch.equal(pool, before)
+
+
+@pytest.mark.parametrize(("name", "arguments"), [
+    ("copy_rows", lambda cache, order: (cache, None, cache.clone(), order)),
+    pytest.param("copy_rows", lambda cache, order: (cache[1:], order, cache.clone()[:3], None), marks=LONG),
+    pytest.param("scatter_rows", lambda cache, order: (cache, order, cache[:3].clone()), marks=LONG),
+], ids=["copy_rows", "views", "scatter_rows"])
+def test_a_source_that_is_a_clone_of_the_target_stays_one(name, arguments):
+    """Inductor drops clones. Unchecked, only a race would show the overlap."""
+    cache, order = random_bytes(4, 3), tensor([1, 2, 0])
+    want, ours = cache.clone(), getattr(launch, name)
+    getattr(oracles, name)(*arguments(want, order))
+    torch.compile(lambda *args: ours(*arguments(*args), check=True), fullgraph=True)(cache, order)
+    assert torch.equal(cache, want)
