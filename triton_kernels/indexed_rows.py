@@ -7,7 +7,7 @@ from tilemove.triton_kernels.common.gathered_rows import padded_rows
 from tilemove.triton_kernels.common.lanes import divide_by, in_range, less, narrowed
 from tilemove.triton_kernels.common.look_up import as_indices
 from tilemove.triton_kernels.common.row_tiles import CONFIGS, row_tiling, scatter_tiling
-from tilemove.triton_kernels.common.rows import copy_rows, has_block, row_block, tile_rows
+from tilemove.triton_kernels.common.rows import across_threads, copy_rows, has_block, row_block, tile_rows
 from tilemove.triton_kernels.common.runs import copy_run, line_rows, load_if, load_run, own_lines, store_run
 from tilemove.triton_kernels.common.tiles import offset, own_tiles
 from tilemove.triton_kernels.common.tuning import autotune, heuristics, unspecialised
@@ -47,7 +47,7 @@ def _indices(
 ) -> tuple:
     """A tile's indices, and which are in range. Those past the `count` may be anything."""
     if index_ptr is None:
-        index = row
+        index = across_threads(row, TILE)
     else:
         index = as_indices(load(index_ptr + offset(row, stride), tl.arange(0, TILE.value.ROWS) < count), TILE)
     return index, in_range(index, 0, limit)

@@ -6,7 +6,7 @@ import triton.language as tl
 from tilemove.triton_kernels.common.lanes import in_range, less
 from tilemove.triton_kernels.common.look_up import load_index
 from tilemove.triton_kernels.common.row_tiles import CONFIGS, row_tiling
-from tilemove.triton_kernels.common.rows import copy_rows, row_block, tile_rows
+from tilemove.triton_kernels.common.rows import across_threads, copy_rows, row_block, tile_rows
 from tilemove.triton_kernels.common.runs import copy_run, fill_run, line_rows, load_if, own_lines
 from tilemove.triton_kernels.common.segments import find_segments, next_segment, own_segments
 from tilemove.triton_kernels.common.tiles import offset, own_tiles
@@ -90,7 +90,7 @@ def move_segments(
             if pages_ptr is not None:
                 page = load_index(pages_ptr, offset(segment, pages_stride), inside, TILE)
             found &= in_range(page, 0, limit) & in_range(position, 0, longest)
-            x_at, y_at = _offsets(row, page, position, page_stride, x_stride, y_stride, TILE)
+            x_at, y_at = _offsets(across_threads(row, TILE), page, position, page_stride, x_stride, y_stride, TILE)
             copy_rows(
                 x_ptr, x_at, found, y_ptr, y_at, block, first, count,
                 width, outer_size, x_outer_stride, y_outer_stride, extent, TILE,

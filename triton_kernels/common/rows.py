@@ -112,6 +112,14 @@ def tile_rows(
 
 
 @triton.jit
+def across_threads(row: tl.tensor, TILE: tl.constexpr) -> tl.tensor:
+    """Hide that rows are consecutive. A GPU thread would take four adjacent words, and move each alone."""
+    if TILE.value.TARGET.has_warps:
+        row *= tl.num_programs(1)  # 1, but not to the compiler
+    return row
+
+
+@triton.jit
 def copy_rows(
     x_ptr: tl.tensor, x_at: tl.tensor, found: tl.tensor, y_ptr: tl.tensor, y_at: tl.tensor,
     block: tl.tensor, first: tl.tensor, count: tl.tensor, width: tl.tensor, outer_size: tl.tensor,
