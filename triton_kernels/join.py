@@ -73,7 +73,8 @@ def _copy_piece(
     """Copy this program's share of piece K, whose `count` tiles start at the launch's tile `first`."""
     if TILE.value.TARGET.loops_over_tiles:  # dealt in turn, since one piece's tiles may be fuller than another's
         cores = tl.num_programs(0)
-        _, own = div_mod(tl.program_id(0) + first * (cores - 1), cores)
+        own = tl.program_id(0) - div_mod(first, cores)[1]
+        own += tl.where(own < 0, cores, 0)
         if TILE.value.ON_CHIP:
             if own < count:
                 gather_piece(

@@ -13,6 +13,7 @@ from tilemove.launch._plan.layout import (
     needs_wide_offsets,
     run_alignment,
     stride_argument,
+    vector_words,
 )
 from tilemove.launch._plan.strided_copy import TILE_AXES, layout_class
 from tilemove.launch._runtime.backends import Backend
@@ -90,6 +91,8 @@ def join_launch(
             factor = min(aligned, WIDEST_WORD // plan.word)
             plan, align = plan.widened(factor), aligned // factor if aligned * plan.word == VECTOR_BYTES else 1
         plan = _ordered_for_tiles(plan, target)
+        if target.vectorises and bucket and align == 1:
+            align = _transposing_alignment(plan, layouts)
         form = {"layout": _layout(plan, target, align, bucket > 0), "X_ALIGN": align, "Y_ALIGN": align}
     return Launch(
         join, **_arguments(plan, whole, pieces), **form, WIDE=needs_wide_offsets(plan.word, *layouts),
@@ -148,10 +151,22 @@ def _ordered_for_tiles(plan: _Join, target: Target) -> _Join:
     return plan._replace(axes=axes)
 
 
+def _transposing_alignment(plan: _Join, layouts: Sequence[Layout]) -> int:
+    """Words in a vector, if each tensor moves whole vectors along axis 0 or 1, and otherwise 1."""
+    tile, outer = plan.axes[:2], plan.axes[2:]
+    each_side = list(zip(*([axis.whole, *axis.strides] for axis in tile), strict=True))
+    if not all(1 in strides for strides in each_side):
+        return 1
+    multiples = [plan.offset, *(size for axis in tile for size in axis.sizes)]
+    multiples += [stride for strides in each_side for stride in strides if stride != 1]
+    multiples += [stride for axis in outer for stride in (axis.whole, *axis.strides)]
+    return min(vector_words(plan.word, layout, *multiples) for layout in layouts)
+
+
 def _layout(plan: _Join, target: Target, align: int, realigns: bool) -> str:
     boxes = plan.boxes()
     strided = [box for box in boxes if (box[0].x, box[0].y) != (1, 1)]
-    if not strided:
+    if not strided or align > 1:
         return layout_class(Axis(sum(plan.axes[0].sizes) // len(boxes), 1, 1), plan.word, align, realigns)
     transposes = all(len(box) > 1 and box[0].y == box[1].x == 1 and box[0].x for box in strided)
     if transposes and len(plan.axes) > 2:  # a transposing tile spans two axes

@@ -15,8 +15,8 @@ from tilemove.launch._plan.arguments import choice, integer, integers
 from tilemove.launch._runtime import backends
 from tilemove.perf.bench import runs
 from tilemove.perf.bench.drawing import Draw
+from tilemove.triton_kernels.common.targets import SECTOR
 
-SECTOR = 32
 SAMPLE_BYTES, SAMPLE_ELEMENTS = 1 << 20, 1 << 22
 # The options of `Case.laid_out`.
 LAYOUT = ("memory_order", "gap", "offset")

@@ -23,7 +23,7 @@ from tilemove.triton_kernels.common.blocks import (
     word_bytes,
 )
 from tilemove.triton_kernels.common.realign import most_runs, move_runs
-from tilemove.triton_kernels.common.targets import ASCEND, GPU, INTERPRETER
+from tilemove.triton_kernels.common.targets import ASCEND, GPU, INTERPRETER, SECTOR
 from tilemove.triton_kernels.common.tiles import (
     arange_along,
     as_index,
@@ -87,7 +87,9 @@ def _block_shape(args: Arguments) -> list[int]:
         shortest = 128 if args["layout"] == "strided" and sizes[0] > 256 else 1024 // word
         limits = [snug_block(sizes[0], shortest, elements)]
         room = elements // limits[0] if shared == [0] else elements
-        limits += [snug_block(size, 16 if room > 4 and size >= 64 else 4, room) for size in sizes[1:]]
+        for axis, size in enumerate(sizes[1:], 1):
+            shortest = min(SECTOR // word, 16) if axis in shared else 4  # a dense axis is read in whole sectors
+            limits.append(snug_block(size, 16 if room > 4 and size >= 64 else shortest, room))
         if args["REALIGN"]:
             elements = min(elements, limits[0] * most_runs(word))
         blocks = tile_shape(elements, limits, shared)

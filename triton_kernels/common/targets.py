@@ -5,6 +5,8 @@ from typing import Any
 
 # What a GPU thread moves in one instruction.
 VECTOR_BYTES = 16
+# What a GPU reads or writes of memory at the least.
+SECTOR = 32
 
 
 @dataclass(frozen=True, repr=False)
