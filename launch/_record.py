@@ -21,9 +21,12 @@ from tilemove.launch._runtime.backends import for_device
 from tilemove.launch._torch.listeners import LISTENERS
 from tilemove.launch._torch.routing import is_plain
 
-FORMAT = stored.Format("tilemove-calls", 1, "launch.record")
+FORMAT = stored.Format("tilemove-calls", 2, "launch.record")
 # Their values decide sizes, and which config is quickest. No other tensor's values are kept.
-STEERING = ("index", "slot_mapping", "offsets", "cu_seq_lens", "query_start_loc", "repeats")
+STEERING = (
+    "index", "target_index", "source_index", "slot_mapping", "offsets", "cu_seq_lens", "query_start_loc", "repeats",
+)
+STEERING_A_TABLE = ("rows", "starts", "lengths")  # elsewhere, `rows` is data
 
 
 @contextlib.contextmanager
@@ -56,7 +59,8 @@ def record(path: str | os.PathLike[str]) -> Iterator[None]:
         key = json.dumps([name, {k: _encoded(value) for k, value in arguments.items()}])
         if key not in calls:
             readable = not any(for_device(tensor.device).capturing() for tensor in tensors)
-            encoded = {k: _encoded(value, readable and k in STEERING) for k, value in arguments.items()}
+            steering = STEERING + STEERING_A_TABLE * ("table" in arguments)
+            encoded = {k: _encoded(value, readable and k in steering) for k, value in arguments.items()}
             calls[key] = name | {"arguments": encoded}
 
     earlier = _identity(file)

@@ -148,7 +148,7 @@ def test_every_operators_calls_can_be_recorded_and_replayed(tmp_path):
         first = record_into("first", [lambda p=p: p.ours(*p.inputs(3)) for p in PROGRAMS.values()])
         loaded = replay.load(tmp_path / "first")
         again = record_into("again", [replay.bound(call, torch.device("cpu")) for call in loaded])
-        for call in replay.load(FORMATS / "calls-v1.json"):
+        for call in replay.load(FORMATS / "calls-v1.json") + replay.load(FORMATS / "calls-v2.json"):
             replay.bound(call, torch.device("cpu"))()
     assert again == first and {call["launcher"] for call in first} >= {"advance_step", "scatter_kv_cache", "roll"}
 

@@ -125,11 +125,44 @@ class Version3(torch.nn.Module):
         return (x[:2], copy), [oracles.advance_step(step, 3, 3, 4)]
 
 
+class Version4(torch.nn.Module):
+    """Copies, joins and pads, and the moves between caches and tables, with their twins."""
+
+    def forward(self, x, index):
+        offsets, rows = index.new_tensor([0, 1, 3]), index.new_tensor([2, 0])
+        cache, table = x[:3].clone(), x[:3].clone()
+        twins = (
+            *ops._copy_rows_copy(cache * 1, None, index[:3], x, None, None, False),
+            *ops._scatter_segments_copy(table * 1, offsets, x[3, :3], rows, rows, None, False),
+        )
+        launch.copy_rows(cache, index[:3], x, None)
+        launch.scatter_segments(table, offsets, x[3, :3], rows=rows, starts=rows)
+        return (
+            launch.copy(x.mT), launch.copy(x[None], memory_format=torch.channels_last), launch.cat([x, x.mT], 1),
+            launch.stack([x, x.mT], -1), *launch.split(x, [1, 5], 2), launch.pad(x, (2, -1), fill=1.5),
+            launch.gather_segments(x, offsets, 3, rows=rows, starts=rows), cache, table, *twins,
+        )
+
+    @staticmethod
+    def inputs(batch):
+        return Version2.inputs(batch)[:2]
+
+    @staticmethod
+    def expected(x, index):
+        partners, cache, table = ([2, 0, 0], [2, 0, 1]), torch.stack([x[2], x[1], x[0]]), x[:3].clone()
+        table[partners] = x[3, :3]
+        results = (
+            x.mT, x[None], torch.cat([x, x.mT], 1), torch.stack([x, x.mT], -1), x[..., :1], x[..., 1:],
+            torch.nn.functional.pad(x, (2, -1), value=1.5), x[partners], cache, table, cache, table,
+        )
+        return results, []
+
+
 def ordered(step):
     return [step[parameter.name] for parameter in ops.advance_step.default._schema.arguments[:6]]
 
 
-PROGRAMS = {"export-v1": Version1, "export-v2": Version2, "export-v3": Version3}
+PROGRAMS = {"export-v1": Version1, "export-v2": Version2, "export-v3": Version3, "export-v4": Version4}
 
 
 def save(name):
