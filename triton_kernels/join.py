@@ -9,10 +9,11 @@ from tilemove.triton_kernels.common import strided_copy
 from tilemove.triton_kernels.common.blocks import PIECES, Arguments, cdiv, outer_tiles
 from tilemove.triton_kernels.common.gathered_pieces import (
     gather_piece,
+    lane_indices,
     load_piece,
     piece_places,
     row_tiles,
-    rows_and_columns,
+    row_words,
     store_rows,
     take_rows,
     together,
@@ -42,7 +43,7 @@ def _typical_piece(args: Arguments) -> Arguments:
 def _tiling(args: Arguments) -> Arguments:
     joined = args["JOINED"]
     if args.get("ON_CHIP"):
-        return {"tiles": args["cores"], "INTERLEAVED": joined == 0 and not args["SPLITS"]}
+        return {"tiles": args["cores"], "INTERLEAVED": joined < args["ROW_AXES"] and not args["SPLITS"]}
     tile = copy_tile(_typical_piece(args))
     blocks = [tile["BLOCK0"], tile["BLOCK1"], tile["BLOCK2"], 1]
     across = math.prod(cdiv(args[f"size{axis}"] or 1, blocks[axis]) for axis in range(3) if axis != joined)
@@ -121,24 +122,29 @@ def join(
     """
     JOINED: tl.constexpr = TILE.value.JOINED
     if TILE.value.INTERLEAVED:  # Ascend: short rows are put together on chip, and stored as one run
-        row, column = rows_and_columns(size0 if TILE.value.PITCH is None else TILE.value.PITCH, TILE)
-        pattern = row
+        lane0, lane1, lane2 = lane_indices(size0, size1, TILE)
         for K in tl.static_range(TILE.value.PIECES):
-            stride0, stride1 = _nth(K, a0, b0, c0, d0, e0, f0, g0, h0), _nth(K, a1, b1, c1, d1, e1, f1, g1, h1)
-            places = piece_places(row, column, stride0, stride1, K, TILE) + K * TILE.value.HELD
-            pattern = places if K == 0 else places + (below(column, 0) & pattern - places)
-            column -= _nth(K, a_length, b_length, c_length, d_length, e_length, f_length, g_length, h_length)
+            x0, x1 = _nth(K, a0, b0, c0, d0, e0, f0, g0, h0), _nth(K, a1, b1, c1, d1, e1, f1, g1, h1)
+            x2 = _nth(K, a2, b2, c2, d2, e2, f2, g2, h2)
+            places = piece_places(lane0, lane1, lane2, x0, x1, x2, K, TILE) + K * TILE.value.HELD
+            if K == 0:
+                pattern = places
+            else:  # a lane that lies before this piece keeps its place
+                pattern = places + (below(lane0 if JOINED == 0 else lane1, 0) & pattern - places)
+            length = _nth(K, a_length, b_length, c_length, d_length, e_length, f_length, g_length, h_length)
+            lane0, lane1 = lane0 - length if JOINED == 0 else lane0, lane1 - length if JOINED == 1 else lane1
         pattern = clamp(pattern, TILE.value.PIECES * TILE.value.HELD - 1)
-        first_tile, last_tile = own_tiles(row_tiles(size1, size2, outer_size, tile_rows), True)
+        first_tile, last_tile = own_tiles(row_tiles(size1, size2, outer_size, tile_rows, TILE), True)
         for tile in range(first_tile, last_tile):
-            i1, i2, i3, height = take_rows(tile, size1, size2, outer_size, tile_rows)
+            i1, i2, i3, height = take_rows(tile, size1, size2, outer_size, tile_rows, TILE)
             for K in tl.static_range(TILE.value.PIECES):
-                pointer = _nth(K, a_ptr, b_ptr, c_ptr, d_ptr, e_ptr, f_ptr, g_ptr, h_ptr)
-                pointer += i2 * _nth(K, a2, b2, c2, d2, e2, f2, g2, h2)
-                pointer += i3 * _nth(K, a_outer, b_outer, c_outer, d_outer, e_outer, f_outer, g_outer, h_outer)
-                width = _nth(K, a_length, b_length, c_length, d_length, e_length, f_length, g_length, h_length)
-                stride0, stride1 = _nth(K, a0, b0, c0, d0, e0, f0, g0, h0), _nth(K, a1, b1, c1, d1, e1, f1, g1, h1)
-                held = load_piece(pointer + i1 * stride1, width, height, stride0, stride1, K, TILE)
+                x0, x1 = _nth(K, a0, b0, c0, d0, e0, f0, g0, h0), _nth(K, a1, b1, c1, d1, e1, f1, g1, h1)
+                x2 = _nth(K, a2, b2, c2, d2, e2, f2, g2, h2)
+                x_outer = _nth(K, a_outer, b_outer, c_outer, d_outer, e_outer, f_outer, g_outer, h_outer)
+                x = _nth(K, a_ptr, b_ptr, c_ptr, d_ptr, e_ptr, f_ptr, g_ptr, h_ptr) + (i1 * x1 + i2 * x2 + i3 * x_outer)
+                length = _nth(K, a_length, b_length, c_length, d_length, e_length, f_length, g_length, h_length)
+                n0, n1 = length if JOINED == 0 else size0, length if JOINED == 1 else size1
+                held = load_piece(x, n0, n1, height, x0, x1, x2, K, TILE)
                 if K % 2 == 0:  # only equal lengths can be put together
                     one = held
                 elif K % 4 == 1:
@@ -149,7 +155,7 @@ def join(
                     eight = together(four, together(two, together(one, held)))
             held = two if TILE.value.PIECES == 2 else four if TILE.value.PIECES == 4 else eight
             y = whole_ptr + (whole_offset + offset(i1, whole1) + offset(i2, whole2) + offset(i3, whole_outer))
-            store_rows(y, whole1, gather(held, pattern, TILE), size0, height, TILE)
+            store_rows(y, whole1, whole2, gather(held, pattern, TILE), row_words(size0, size1, TILE), height, TILE)
     else:
         at, first = as_index(whole_offset, TILE.value.WIDE), as_index(tiles * 0, TILE.value.WIDE)
         for K in tl.static_range(TILE.value.PIECES):
@@ -163,8 +169,8 @@ def join(
             n0, n1 = length if JOINED == 0 else size0, length if JOINED == 1 else size1
             n2, n3 = length if JOINED == 2 else size2, length if JOINED == 3 else outer_size
             if TILE.value.ON_CHIP:
-                rows = tl.minimum(TILE.value.ELEMENTS // tl.maximum(n0, 1), tile_rows)
-                count = tl.where(length > 0, row_tiles(n1, n2, n3, rows), 0)
+                rows = tl.minimum(TILE.value.ELEMENTS // tl.maximum(row_words(n0, n1, TILE), 1), tile_rows)
+                count = tl.where(length > 0, row_tiles(n1, n2, n3, rows, TILE), 0)
             else:
                 rows, count = 0, across * tiles_along(length, TILE.value.STEP)
             if TILE.value.SPLITS:

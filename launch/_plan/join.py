@@ -80,7 +80,7 @@ def join_launch(
         plan = in_words(min(base_word(*layouts), GATHERED_WORD))
         plan = _with_rows(plan.widened(min(plan.alignment(layouts), GATHERED_WORD // plan.word if bucket else 1)))
         joined = [axis.is_joined for axis in plan.axes].index(True)
-        on_chip = gathered_pieces(plan.boxes(), plan.word, joined == 0, splits, bucket > 0)
+        on_chip = gathered_pieces(plan.boxes(), plan.word, joined, splits, bucket > 0)
     if on_chip and can_gather(backend, whole.device, bucket):
         form = on_chip | {"layout": "gathered", "X_ALIGN": 1, "Y_ALIGN": 1}
     else:

@@ -118,9 +118,13 @@ def test_every_tiling(tiling):
     ((200, 0), 1, [2, 1, 1, 5, 3, 1, 1, 2, 4, 1], torch.uint8, ("contiguous", "transposed"), "offset"),
     ((2, 0, 70), 1, [1, 50], torch.float32, ("contiguous", "channels_last"), "contiguous"),
     ((2, 0, 32), 1, [16, 48], torch.half, ("contiguous", "channels_last"), "contiguous"),
+    ((300, 0, 6), 1, [5, 2, 3], torch.half, ("contiguous", "channels_last", "transposed"), "contiguous"),
     ((0, 600), 0, [2, 3], torch.int16, ("stepped",), "contiguous"),
     ((2, 0, 2, 3, 2, 2), 1, [2, 3], torch.int64, ("padded", "transposed"), "padded"),
-], ids=["aligned", "short rows", "halves", "ten pieces", "class token", "aligned transpose", "steps", "six axes"])
+], ids=[
+    "aligned", "short rows", "halves", "ten pieces", "class token", "aligned transpose", "small matrices", "steps",
+    "six axes",
+])
 def test_forms(tiling, shape, dim, lengths, dtype, layouts, whole):
     check_both_ways(shape, dim, lengths, dtype, layouts, whole)
 
