@@ -299,14 +299,18 @@ def test_a_graph_for_separate_targets_never_loses_a_write_to_ones_that_overlap(b
         assert torch.equal(pool, want)
 
 
-def test_a_functionalized_write_refuses_targets_that_overlap():
-    pool = random_bytes(20, 3)
-    before = pool.clone()
+def test_functionalized_targets_that_overlap_are_refused_as_views_and_right_as_copies():
+    def step(pool):
+        write_pair(launch, *paged_views(pool), *others)
+
+    pool, others = random_bytes(20, 3), (random_bytes(2, 2, 3), tensor([9, 0]))
+    want = pool.clone()
     with pytest.raises(ValueError, match="target overlaps second_target"):
-        torch.func.functionalize(lambda pool, *others: write_pair(launch, *paged_views(pool), *others))(
-            pool, random_bytes(2, 2, 3), tensor([9, 0])
-        )
-    assert torch.equal(pool, before)
+        torch.func.functionalize(step)(pool)
+    assert torch.equal(pool, want)
+    torch.func.functionalize(step, remove="mutations_and_views")(pool)
+    write_pair(oracles, *paged_views(want), *others)
+    assert torch.equal(pool, want)
 
 
 @pytest.mark.parametrize(("name", "arguments"), [
