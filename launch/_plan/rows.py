@@ -58,13 +58,13 @@ class _Words(NamedTuple):
 def row_arguments(
     backend: Backend, x: Layout, x_names: Sequence[str], y: Layout, y_names: Sequence[str], fill: bytes | None,
     indexes: Sequence[Layout | None] = (), runs: Runs | None = None, moved_bytes: int | None = None,
-    named: int | None = None,
+    named: int | None = None, on_chip: bool = True,
 ) -> dict[str, Any]:
     """All that describes a source x and a target y, given the call's `indexes`. `moved_bytes` are by default y's.
 
     The names are the kernel's for the strides of each side's leading axes, of which the last leads from row to row.
-    A row with no source gets `fill` or, if that is None, is left alone. Only a y that is written in order has `runs`.
-    A scatter whose sources come from an index gives how many are so `named`, or 0 to have each loaded as a box.
+    A row with no source gets `fill` or, if that is None, is left alone. With `runs`, it may move rows `on_chip`, for
+    which y must be written in order. A scatter whose sources come from an index gives how many are so `named`.
     """
     target, bucket = backend.target, backend.size_bucket(y.nbytes if moved_bytes is None else moved_bytes)
     given = [index for index in indexes if index]
@@ -79,7 +79,7 @@ def row_arguments(
         return fits_int32(words.word, x, y) and fits_int32(4, *given)
 
     pad, align, gathered = None, 1, False
-    may_gather = target.box_masks_only and (named or (runs and y.is_contiguous))
+    may_gather = on_chip and target.box_masks_only and (named or (runs and y.is_contiguous))
     if may_gather and all(index.is_unit_stepped for index in given):
         words = in_words(min(base_word(x, y), GATHERED_WORD))
         aligned = run_alignment(words.axes, words.word, words.leading.values(), (x, y))
@@ -94,17 +94,25 @@ def row_arguments(
 
     word, axes, leading = words
     row_strides = leading[x_names[-1]], leading[y_names[-1]]
-    one_by_one = named is not None and target.box_masks_only
-    is_spread = not axes or (not one_by_one and row_strides[0] < axes[0].x and row_strides[1] < axes[0].y)
+    can_transpose = target.compiles and (target.has_warps or word <= GATHERED_WORD)
+    y_is_transposed = False
+    if not axes:
+        is_spread = True
+    elif runs and fill is None and row_strides[1] == axes[0].x == 1 < axes[0].y:  # a scatter into columns
+        y_is_transposed = can_transpose and runs.rows >= 2 * runs.runs
+        is_spread = not can_transpose and STRIDED_STORE_NS * runs.rows > RUN_NS * runs.runs
+    else:
+        is_spread = not (named and target.box_masks_only) and row_strides[0] < axes[0].x and row_strides[1] < axes[0].y
     is_contiguous = (row_strides if is_spread else axes[0][1:3]) == (1, 1)
     is_transposed = (
-        not (is_spread or gathered) and row_strides[0] == axes[0].y == 1 < axes[0].x and target.compiles
-        and runs is not None and runs.rows >= 2 * runs.runs and (target.has_warps or word <= GATHERED_WORD)
+        not (is_spread or gathered) and row_strides[0] == axes[0].y == 1 < axes[0].x and can_transpose
+        and runs is not None and runs.rows >= 2 * runs.runs
     )
     axes = axes or [Axis(1, 1, 1)]
     bits, fill_words = (None, 1) if fill is None else fill_pattern(fill, word)
     row = RowShape(
-        [axis[:3] for axis in axes], word, align, bits, fill_words, is_spread, is_contiguous, is_transposed, pad
+        [axis[:3] for axis in axes], word, align, bits, fill_words, is_spread, is_contiguous, is_transposed, pad,
+        y_is_transposed,
     )
     strides = leading | {"x_outer_stride": axes[-1].x, "y_outer_stride": axes[-1].y}
     layout = "short rows" if row.nbytes <= SHORT_ROW else "aligned" if align > 1 else "unaligned"

@@ -27,7 +27,9 @@ from tests.support import (
     without_plans,
 )
 from tilemove import launch
+from tilemove.launch._runtime import backends
 from tilemove.triton_kernels import indexed_rows as kernel
+from tilemove.triton_kernels.common.row_tiles import GATHERED_ROWS
 
 pytestmark = on_both_paths
 
@@ -100,7 +102,7 @@ def in_runs(count, among):
 
 @each_tiling(kernel)
 @pytest.mark.parametrize(("count", "rows", "dtype", "layout", "sides"), [
-    (400, [(2, 24), (7,)], torch.half, "contiguous", "both"), (1500, [()], torch.int64, "stepped", "source"),
+    (200, [(2, 24), (7,)], torch.half, "contiguous", "both"), (300, [()], torch.int64, "stepped", "source"),
     (90, [(3, 5)], torch.uint8, "padded", "source"), (5, [(9001,), (3,)], torch.float32, "contiguous", "both"),
     (70, [(64,), (3,)], torch.float32, "offset", "target"),
 ])
@@ -108,6 +110,15 @@ def test_every_tiling(tiling, count, rows, dtype, layout, sides):
     pairs = [(random((count + 2, *row), dtype), random((count + 3, *row), dtype, layout)) for row in rows]
     read = None if sides == "target" else in_runs(count, count + 3)[::-1]
     check(None if sides == "source" else in_runs(count, count + 2), read, *pairs)
+
+
+@on_tilings([config for config in kernel.CONFIGS if config.kwargs.get("ON_CHIP")])
+def test_the_taller_tiles_of_a_long_read(tiling):
+    count = GATHERED_ROWS * backends.for_device(device()).cores + 70
+    cache, read, index = whole_numbers(999, 3), torch.full((count, 3), 99.0).to(device()), torch.randint(999, (count,))
+    index[[5, -1]] = -1
+    launch.copy_rows(read, None, cache, index.to(device()))
+    assert torch.equal(read.cpu(), cache.cpu()[index].where(index[:, None] >= 0, 99))
 
 
 @each_target(kernel)

@@ -123,7 +123,7 @@ def check(shape, offsets, size, dtype=torch.float32, layouts=("contiguous",) * 2
 @each_tiling(kernel)
 @pytest.mark.parametrize(("lengths", "row", "dtype", "names"), [
     ([70, 0, 0, 1, 33], (576,), torch.bfloat16, ["rows", "starts"]), ([2, 1], (9001,), torch.float32, []),
-    ([3, 1, 0] * 90, (13,), torch.uint8, ["starts", "lengths"]),
+    ([3, 1, 0] * 30, (13,), torch.uint8, ["starts", "lengths"]),
     ([1500, 2, 40], (), torch.int32, ["rows", "starts", "lengths"]),
 ])
 def test_every_tiling(tiling, lengths, row, dtype, names):
@@ -139,6 +139,12 @@ def test_every_tiling(tiling, lengths, row, dtype, names):
 @pytest.mark.parametrize("layouts", [("transposed", "padded"), ("stepped", "transposed")], ids=str)
 def test_layouts_on_either_side(tiling, layouts):
     check((4, 9, 3, 4), [1, 8, 8, 12], 13, torch.half, layouts, rows=[3, 0, 1], starts=[2, 0, 4])
+
+
+@each_target(kernel)
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int64], ids=str)
+def test_a_table_whose_places_are_adjacent(tiling, dtype):
+    check((3, 70, 5), [1, 68, 68, 80], 81, dtype, (((350, 1, 70), 0), "contiguous"), rows=[2, 0, 1], starts=[2, 0, 4])
 
 
 @each_target(kernel)

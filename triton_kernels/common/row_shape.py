@@ -20,6 +20,7 @@ class RowShape(NamedTuple):
     is_contiguous: bool  # along a tile's innermost axis, on both sides
     is_transposed: bool = False  # in x alone, rows are adjacent words, so a tile is loaded along them
     pad: int | None = None  # ON_CHIP, the words that are loaded for a row by itself; None if it cannot be
+    y_is_transposed: bool = False  # as `is_transposed`, in y alone, so a tile is stored along the rows
 
     @property
     def words(self) -> int:

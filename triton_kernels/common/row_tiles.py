@@ -101,10 +101,11 @@ def _block_shape(args: Arguments, row: RowShape, pairs: int, least_rows: int) ->
     if args.get("ON_CHIP"):
         return _gathered_rows(args, row), 1, 1
     target, sizes = args["TARGET"], [1 if row.is_spread else size for size, _, _ in row.axes[:2]]
-    sizes = [max(sizes[0], args.get("LEAST_BYTES", 0) // row.word), 1 if row.is_transposed else (*sizes, 1)[1]]
+    transposes = row.is_transposed or row.y_is_transposed
+    sizes = [max(sizes[0], args.get("LEAST_BYTES", 0) // row.word), 1 if transposes else (*sizes, 1)[1]]
     if target.compiles and not args["size_bucket"]:
         sizes = [power_of_four(size, args["TILE_BYTES"] // row.word // 4) for size in sizes]
-    if row.is_transposed:
+    if transposes:
         return _transposed_block(args, row, pairs, sizes[0])
     if target.pads_buffer:
         contiguous = row.is_contiguous and not (row.is_spread and sizes[0] > 1 and row.words > 1)
@@ -171,7 +172,7 @@ def _constants(args: Arguments, row: RowShape, height: int, block0: int, block1:
         "SIZE1": second[0], "X_STRIDE1": second[1], "Y_STRIDE1": second[2],
         "MORE_AXES": pack_axes([(*axis, 0) for axis in more]), "WIDE": args["WIDE"] or as_runs,
         "ALIGN": row.align, "FILL": row.fill, "FILL_WORDS": row.fill_words,
-        "TRANSPOSED": row.is_transposed, "AS_RUNS": as_runs, "ON_CHIP": on_chip,
+        "TRANSPOSED": row.is_transposed, "Y_TRANSPOSED": row.y_is_transposed, "AS_RUNS": as_runs, "ON_CHIP": on_chip,
     } | (_gathered(args, row, height) if on_chip else {})
 
 

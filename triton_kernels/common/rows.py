@@ -142,4 +142,8 @@ def copy_rows(
             words = load(x + along(multiple(x_at, TILE.value.ALIGN), DIM), mask)
         if TILE.value.FILL is not None:
             words, mask = tl.where(mask, words, fill), along(present, DIM) & columns
-        tl.store(y + along(multiple(y_at, TILE.value.ALIGN), DIM), words, mask)
+        if TILE.value.Y_TRANSPOSED:
+            pointers, stored = tl.reshape(y[:, None] + y_at[None, :], (mask.numel,)), tl.trans(mask)
+            tl.store(pointers, tl.reshape(tl.trans(words), (mask.numel,)), tl.reshape(stored, (mask.numel,)))
+        else:
+            tl.store(y + along(multiple(y_at, TILE.value.ALIGN), DIM), words, mask)

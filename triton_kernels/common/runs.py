@@ -65,7 +65,11 @@ def copy_run(
             words = tl.trans(load(pointers, columns[:, None] & first_of(count - done, ROWS, 0)[None, :]))
         else:
             words = load(x + (x_at + offset(row, x_stride)), mask)
-        tl.store(y + (y_at + offset(row, y_stride)), words, mask)
+        if TILE.value.Y_TRANSPOSED:
+            pointers = y[:, None] + (y_at + indices(tl.cast(done, tl.int64), ROWS, 0))[None, :]
+            tl.store(pointers, tl.trans(words), columns[:, None] & first_of(count - done, ROWS, 0)[None, :])
+        else:
+            tl.store(y + (y_at + offset(row, y_stride)), words, mask)
     if TILE.value.FILL is not None:
         fill_run(y, y_at, y_stride, columns, fill, copied, count, TILE)
 
