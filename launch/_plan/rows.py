@@ -30,6 +30,7 @@ SHORT_ROW = 128
 RUN_NS, STRIDED_STORE_NS, SOURCE_NS, ROW_NS, TILE_NS = 150, 20, 3, 26, 3000
 WORDS_A_NS = 4  # of a span; one that is gathered from it counts twice
 LONG_RUN = 2048  # bytes, from which boxes keep up with memory
+SHORTEST_NAMED_PAD = 32  # words; shorter loads take as long, and each length would be compiled
 FEW_ROWS = 12  # for a core: so many boxes take no longer than one tile of padded rows
 
 
@@ -84,7 +85,7 @@ def row_arguments(
         words = in_words(min(base_word(x, y), GATHERED_WORD))
         aligned = run_alignment(words.axes, words.word, words.leading.values(), (x, y))
         words = words.widened(min(aligned, GATHERED_WORD // words.word))
-        pad = _pad(words, x)
+        pad = (named and _pad(words, x, SHORTEST_NAMED_PAD)) or _pad(words, x)
         gains = _gains_on_chip(backend, words, pad, x, runs) if runs else _gains_by_padding(backend, words, pad, named)
         gathered = gains and is_narrow(words) and can_gather(backend, y.device, bucket)
     if not gathered:
@@ -134,11 +135,11 @@ def keys_and_values(keys: dict[str, Any], values: dict[str, Any] | None = None) 
     return keys | own | {"WIDE": keys["WIDE"] or values["WIDE"]}
 
 
-def _pad(words: _Words, x: Layout) -> int | None:
+def _pad(words: _Words, x: Layout, least: int = 1) -> int | None:
     reach = sum((axis.size - 1) * max(axis.x, axis.y) for axis in words.axes) + 1
     if reach > LONGEST_PAD:
         return None
-    pad = power_of_two(max(reach, BUFFER_BLOCK // words.word))
+    pad = power_of_two(max(reach, least, BUFFER_BLOCK // words.word))
     return pad if pad * words.word <= x.span else None
 
 
