@@ -7,6 +7,7 @@ import torch
 
 from tilemove.launch._plan.arguments import leaves
 from tilemove.perf.bench.case import Case
+from tilemove.perf.inspection.ascend.model import LAUNCH_US
 
 ALWAYS_PASSES_US = {"ascend": 7.0, "sm90": 5.0}
 # Over a copy, from 1 MiB. On Ascend it is of the cases whose limit is a multiple of a copy alone.
@@ -46,6 +47,8 @@ def _on_ascend(case: Case, copy_us: float, launches: int) -> Limit:
     if case.op in ("slot_mapping", "ragged_range"):
         return Limit(7 + 0.002 * case.output_bytes() / 8 / 40, "slots and positions", in_mean=False)
     kind, copies = _class_of_copy(case)
+    if case.kernels == "join" and copies == 3:  # beside a copy in as many launches
+        copy_us += (launches - 1) * LAUNCH_US
     if (rows_us := _named_rows_us(case)) is None:
         return Limit(copies * copy_us, kind)
     return Limit(max(copies * copy_us, 2 * launches + rows_us), "rows named one by one", in_mean=False)

@@ -33,7 +33,7 @@ class Workload:
 
     @property
     def state(self) -> list[torch.Tensor]:
-        return [self.args[k] for k in self.case.written]
+        return tensors_in([self.args[k] for k in self.case.written])
 
     def ours(self, **overrides: Any) -> Callable[..., Any]:
         return functools.partial(getattr(launch, self.case.op), **self.keywords | overrides)

@@ -1,4 +1,5 @@
 import itertools
+from unittest import mock
 
 import pytest
 import torch
@@ -18,10 +19,14 @@ from tests.support import (
     half,
     no_new_plans,
     on_both_paths,
+    on_tilings,
+    paths,
     tensor,
     whole_numbers,
+    without_plans,
 )
 from tilemove import launch
+from tilemove.launch._runtime import first_call
 from tilemove.triton_kernels import slice as kernel
 
 pytestmark = on_both_paths
@@ -159,6 +164,16 @@ def test_refusals(name, args, error, message):
 ])
 def test_slices_fill_around_the_gradient(tiling, args):
     check_gradient(*call("strided_slice", *args), (33, 300))
+
+
+@on_tilings(paths(kernel)[-1:])
+def test_the_gradient_of_a_box_is_one_launch(tiling):
+    x = whole_numbers(5, 60, 600).requires_grad_()
+    with mock.patch.object(first_call, "record") as record, without_plans():
+        y = launch.slice_v3(x, (1, 20, 8), (3, 10, 590))
+        record.reset_mock()
+        torch.autograd.grad(y, x, y)
+    assert record.call_count == 1
 
 
 @given(st.data(), shapes())

@@ -3,6 +3,7 @@
 import datetime
 import itertools
 
+import pytest
 import torch
 import torch.distributed as dist
 from torch.distributed.device_mesh import init_device_mesh
@@ -76,6 +77,16 @@ def check_a_cache_sharded_by_heads(mesh):
     assert all(torch.equal(a.full_tensor(), b) for a, b in zip((*sharded, *got), (*caches, *want), strict=True))
 
 
+def check_joins_of_unlike_placements(mesh):
+    x = torch.randint(-9, 10, (5, 3)).float()
+    each = [x, DTensor.from_local(x / 2, mesh, [Partial()])]
+    each += [distribute_tensor(x, mesh, [placement]) for placement in (Replicate(), Shard(0), Shard(1))]
+    for pair, name in itertools.product(itertools.permutations(each, 2), ("cat", "stack")):
+        assert torch.equal(getattr(launch, name)(pair, -1).full_tensor(), getattr(torch, name)([x, x], -1))
+    with pytest.raises(ValueError, match=r"tensors\[1\] has shape \(6, 3\)"):  # one rank's shards would agree
+        launch.cat([each[3], distribute_tensor(torch.zeros(6, 3), mesh, [Shard(0)])], 1)
+
+
 def check_the_rest(mesh):
     feeds, counts = (distribute_tensor(torch.tensor(t), mesh, [Shard(0)]) for t in (range(5), [2, 0, 1, 3, 1]))
     assert launch.feeds_repeat(feeds, counts, 8).full_tensor().tolist() == [0, 0, 2, 3, 3, 3, 4, 0]
@@ -112,6 +123,7 @@ def rank_main(rank, folder):
     check_other_placements(mesh)
     check_programs(mesh)
     check_a_cache_sharded_by_heads(mesh)
+    check_joins_of_unlike_placements(mesh)
     check_the_rest(mesh)
     (folder / f"done-{rank}").touch()
     dist.destroy_process_group()
