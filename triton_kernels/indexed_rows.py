@@ -79,8 +79,9 @@ def gather_rows(
         for tile in range(first_tile, last_tile):
             block, _, row, first, count = tile_rows(tile, tiles, blocks, None, rows, TILE)
             index, found = _indices(index_ptr, index_stride, limit, row, count, TILE)
+            y_at = offset(across_threads(row, TILE), y_stride)
             copy_rows(
-                x_ptr, offset(index, x_stride), found, y_ptr, offset(row, y_stride), block, first, count,
+                x_ptr, offset(index, x_stride), found, y_ptr, y_at, block, first, count,
                 width, outer_size, x_outer_stride, y_outer_stride, extent, TILE,
             )
 

@@ -4,7 +4,7 @@ import triton.language as tl
 
 from tilemove.triton_kernels.common.lanes import in_range
 from tilemove.triton_kernels.common.row_tiles import CONFIGS, row_tiling
-from tilemove.triton_kernels.common.rows import copy_rows, row_block, tile_rows
+from tilemove.triton_kernels.common.rows import across_threads, copy_rows, row_block, tile_rows
 from tilemove.triton_kernels.common.runs import copy_run, line_rows, own_lines, run_within
 from tilemove.triton_kernels.common.segments import (
     bounds_in_tile,
@@ -89,7 +89,8 @@ def padded_to_jagged(
             )
             source = row - (high - longest if TILE.value.LEFT else low)
             x_at = offset(segment, x_group_stride) + offset(source, x_stride)
+            y_at = offset(across_threads(row, TILE), y_stride)
             copy_rows(
-                x_ptr, x_at, inside & in_range(source, 0, longest), y_ptr, offset(row, y_stride), block, first, count,
+                x_ptr, x_at, inside & in_range(source, 0, longest), y_ptr, y_at, block, first, count,
                 width, outer_size, x_outer_stride, y_outer_stride, extent, TILE,
             )

@@ -44,8 +44,10 @@ class _Join(NamedTuple):
 
     def boxes(self) -> list[Box]:
         """Each piece's copy from x to y."""
+
         def own(axis: _Shared, k: int) -> Axis:
-            return Axis(axis.sizes[k], *(axis.whole, axis.strides[k])[::1 if self.splits else -1])
+            x, y = (axis.whole, axis.strides[k]) if self.splits else (axis.strides[k], axis.whole)
+            return Axis(axis.sizes[k], x, y)
 
         return [[own(axis, k) for axis in self.axes] for k in range(len(self.axes[0].sizes))]
 
@@ -121,8 +123,9 @@ def _merged(axes: Sequence[_Shared]) -> list[_Shared]:
             for size, stride, inner_stride in zip(axis.sizes, axis.strides, inner.strides, strict=True)
         ):
             merged[-1] = inner._replace(sizes=[inner.sizes[0] * size for size in axis.sizes], is_joined=axis.is_joined)
-        elif axis.is_joined:  # a length of 1 may have any stride, and another's makes no new variant
-            usual = next((stride for size, stride in zip(axis.sizes, axis.strides, strict=True) if size > 1), 1)
+        elif inner and axis.is_joined:  # a length of 1 may have any stride, so give it one that spoils no alignment
+            longer = [stride for size, stride in zip(axis.sizes, axis.strides, strict=True) if size > 1]
+            usual = longer[0] if longer else inner.sizes[0] * inner.strides[0]
             strides = [stride if size > 1 else usual for size, stride in zip(axis.sizes, axis.strides, strict=True)]
             merged.append(axis._replace(strides=strides))
         else:
