@@ -131,11 +131,16 @@ def _convert(batch: Batch, i: Instruction) -> None:
     batch.write(i.operands[0][0], batch.sources(i)[0].astype(dtype_of(i.types[0])))
 
 
+def checked_divisors(b: np.ndarray) -> np.ndarray:
+    if (batch.mask & (b == 0)).any():
+        raise Fault("division by zero")
+    return b
+
+
 @handles(rf"(div|rem)\.{INT}")
 def _divide(batch: Batch, i: Instruction) -> None:
     a, b = batch.sources(i)
-    if (batch.mask & (b == 0)).any():
-        raise Fault("division by zero")
+    b = checked_divisors(b)
     remainder = np.fmod(a, b)
     batch.write(i.operands[0][0], remainder if i.parts[0] == "rem" else (a - remainder) // b)
 
