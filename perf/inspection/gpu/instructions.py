@@ -131,7 +131,7 @@ def _convert(batch: Batch, i: Instruction) -> None:
     batch.write(i.operands[0][0], batch.sources(i)[0].astype(dtype_of(i.types[0])))
 
 
-def checked_divisors(b: np.ndarray) -> np.ndarray:
+def checked_divisors(batch: Batch, b: np.ndarray) -> np.ndarray:
     if (batch.mask & (b == 0)).any():
         raise Fault("division by zero")
     return b
@@ -140,7 +140,7 @@ def checked_divisors(b: np.ndarray) -> np.ndarray:
 @handles(rf"(div|rem)\.{INT}")
 def _divide(batch: Batch, i: Instruction) -> None:
     a, b = batch.sources(i)
-    b = checked_divisors(b)
+    b = checked_divisors(batch, b)
     remainder = np.fmod(a, b)
     batch.write(i.operands[0][0], remainder if i.parts[0] == "rem" else (a - remainder) // b)
 
