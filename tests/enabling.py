@@ -3,30 +3,24 @@
 import re
 
 import pytest
-import torch
 
 from tests.support import assert_same_bits, without_plans
 from tilemove import launch
 from tilemove.launch._runtime import first_call
-from tilemove.launch._torch import interception
 
 
 @pytest.fixture
 def ran(monkeypatch):
-    """The names of the kernels that ran. Afterwards, what the test registered with torch is removed."""
-    names, build, library = [], first_call.build, torch.library.Library("aten", "IMPL")
+    """The names of the kernels that ran."""
+    names, build = [], first_call.build
 
     def counted(backend, kernel, args):
         relaunch = build(backend, kernel, args)
         return lambda *values: (names.append(kernel.__name__), relaunch(*values))
 
     monkeypatch.setattr(first_call, "build", counted)
-    monkeypatch.setattr(interception, "ATEN", library)
-    monkeypatch.setattr(interception, "_intercepted", interception._intercepted.copy())
     with without_plans():
         yield names
-    launch.disable()
-    library._destroy()
 
 
 def assert_alike(got, want):
