@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 
 from tilemove.launch._torch.batching import Rule, each_sample
-from tilemove.launch._torch.derivatives import refuse_derivatives, register_derivatives
+from tilemove.launch._torch.derivatives import refuse_derivatives, register_derivatives, register_list_derivatives
 from tilemove.launch._torch.functional import register_twin
 from tilemove.launch._torch.library import LIBRARY, NAMES, Operator, define, written
 
@@ -43,6 +43,18 @@ def register(
         register_derivatives(op, adjoint, moves.without_fill)
     else:
         refuse_derivatives(op)
+    MOVES[op] = moves
+    return op
+
+
+def register_with_list(
+    schema: str, run: Callable[..., Any], fake: Callable[..., Any], vmap: Rule,
+    adjoint: Callable[..., Sequence[torch.Tensor]], moves: Moves, reference: Callable[..., Any],
+) -> Operator:
+    """An operator whose first argument, or whose result, is a list."""
+    op = _define(schema, run, fake, vmap)
+    register_list_derivatives(op, adjoint)
+    LIBRARY.impl(op, reference, "Batched")  # the older vmap of `is_grads_batched` has no fallback for lists
     MOVES[op] = moves
     return op
 
