@@ -108,7 +108,7 @@ def test_inspect_command(capsys):
     (report,) = json.loads(capsys.readouterr().out)
     wanted = {"grid": 1, "tile_bytes": 65536, "bulk_copies": 2, "mean_bulk_bytes": 8 * 1024 * 2, "scalar_accesses": 0}
     assert wanted.items() <= report.items()
-    assert report["modelled_us"] == pytest.approx(1.5 + 0.120 + 16384 / 110e3, abs=0.2) and report["limit"] == "launch"
+    assert report["modelled_us"] == pytest.approx(1.425 + 0.120 + 16384 / 110e3, abs=0.2) and report["limit"] == "launch"
     assert report["resources"]["loads"] == pytest.approx(0.120 + 16384 / 110e3, rel=1e-3)
 
 

@@ -43,7 +43,7 @@ def _work(line: str, free: bool) -> dict[str, int]:
     operation = re.match(r"\s*%\S+ = (?:(?:func\.)?call @)?([\w.]+)", line)
     name, tiles = operation[1] if operation else "", re.findall(r"tensor<((?:\d+x)+)(\w+)>", line)
     if not (tiles and re.match(VECTOR, name)):
-        if re.match(DIVISION, name):
+        if re.match(DIVISION, name) and not _divides_by_a_power_of_two(line):
             return {"divisions": 1}
         return {"arithmetic": 1} if re.match(SCALAR, name) else {}
     if free and name == "tensor.insert_slice":
@@ -57,6 +57,12 @@ def _work(line: str, free: bool) -> dict[str, int]:
     elif (wide and re.match(ARITHMETIC, name)) or name.startswith("triton_cumsum") or re.search(ORDERING, line):
         work["elements"] = max(lanes)
     return work
+
+
+def _divides_by_a_power_of_two(line: str) -> bool:
+    """MLIR names a constant after its value, as in `%c16_i32`."""
+    constant = re.search(r", %c(\d+)(_i\d+)?(_\d+)? ", line)
+    return constant is not None and int(constant[1]).bit_count() == 1
 
 
 def _without_barriers(lines: list[str]) -> Iterator[int]:

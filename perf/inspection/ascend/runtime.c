@@ -7,7 +7,7 @@
 
 typedef int64_t i64;
 enum { BULK, STRIDED, SCALAR, KINDS };
-enum { MOST_ARGUMENTS = 128, MOST_TILES = 8192, GENERATIONS = 3, SHORT_ROW = 32 };
+enum { MOST_ARGUMENTS = 128, MOST_TILES = 8192, GENERATIONS = 3, SHORT_ROW = 32, SHORT_LOAD = 256, BLOCK = 32 };
 enum { CACHE_LINES = 256, LINE_BYTES = 64 };
 
 /* A tensor argument or, with no `writer`, a tile buffer. The Python side mirrors this struct. */
@@ -22,7 +22,7 @@ typedef struct {
 typedef struct {
     struct { i64 instructions, bytes; } copies[2]; /* loads, then stores */
     i64 scalars, gathered, lanes, vector_instructions, elements, arithmetic, divisions;
-    i64 read_misses, free_loads, short_stores, moved;
+    i64 read_misses, free_loads, short_loads, short_stores, moved;
 } Work;
 
 static Region *tensors, tiles[MOST_TILES];
@@ -103,9 +103,12 @@ static void tally(Region *r, int store, i64 width, const i64 *sizes, const i64 *
     for (int axis = 1; axis < outer; axis++)
         if (sizes[axis] >= sizes[longest]) longest = axis;
     work[program].copies[store].instructions += strides[longest] < run ? bursts : bursts / sizes[longest];
-    work[program].copies[store].bytes += bursts * (run * width > least_burst ? run * width : least_burst);
-    if (store && run * width < least_burst && bursts > 1 && strides[longest] != run)
-        work[program].short_stores += bursts;
+    /* A transposing tile is contiguous along an outer axis, so an element costs a block of the buffer, not a burst. */
+    int transposes = outer == 4 && sizes[2] > 1 && strides[2] == 1, apart = bursts > 1 && strides[longest] != run;
+    i64 least = transposes ? BLOCK : least_burst;
+    work[program].copies[store].bytes += bursts * (run * width > least ? run * width : least);
+    if (store && apart && run * width < least_burst) work[program].short_stores += bursts;
+    if (!store && apart && !transposes && run * width < SHORT_LOAD) work[program].short_loads += bursts;
 }
 
 /* Lines are numbered within their tensor, so that the count does not depend on where it was allocated. */

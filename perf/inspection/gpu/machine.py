@@ -31,7 +31,8 @@ class Counts:
     instructions: int = 0  # PTX instructions, once for each warp that has a lane in them
     load_sectors: int = 0  # distinct within each warp's instruction, summed
     store_sectors: int = 0
-    store_lines: int = 0  # the same, in lines of 128 bytes
+    load_lines: int = 0  # the same, in lines of 128 bytes
+    store_lines: int = 0
     program_load_sectors: int = 0  # distinct within each program, summed: what a perfect L1 cache would miss
     shared_cycles: int = 0  # one for each shuffle, and for each word that a shared access needs from its busiest bank
     depth: int = 0  # of the worst program
@@ -198,11 +199,13 @@ class Batch:
             requests = len(distinct(warp << 48 | addresses // SECTOR))
             if self.observe:
                 self.observe(Access("store" if store else "load", addresses, warp, rows.shape[1]))
+            lines = len(distinct(warp << 48 | self.memory.lines(addresses)))
             if store:
                 self.counts.store_sectors += requests
-                self.counts.store_lines += len(distinct(warp << 48 | self.memory.lines(addresses)))
+                self.counts.store_lines += lines
             else:
                 self.counts.load_sectors += requests
+                self.counts.load_lines += lines
                 self.loaded.append(distinct(self.slot[mask] << 48 | addresses // SECTOR))
                 self.depth = depth + 1
         else:

@@ -26,6 +26,7 @@ LAUNCH_US = 1.3  # published: a small kernel in a CUDA graph on an H200, in RRZE
 FIRST_LOAD_US = 0.78  # fitted: the life of a program that loads once; RRZE-HPC/gpu-benches has 0.40 for the miss alone
 NO_LOAD_US = 0.23  # assumed: that of a program that only stores
 NEXT_LOAD_US = 0.153  # assumed: each further load in turn hits L2, which takes a published 260 cycles
+LOAD_LINE_CYCLES = 1  # assumed: L1 serves a warp's load one 128-byte line at a time
 STORE_LINE_US = 16.8e-6  # fitted, to the naive transpose alone: each 128-byte line of each warp's store
 
 # torch's own kernels.
@@ -43,6 +44,7 @@ class GpuWork(NamedTuple):
     shared_cycles: float
     l2_bytes: float  # with a perfect L1 cache
     dram_bytes: float  # with a perfect L2 cache, which is cold when the launch starts
+    load_lines: float
     store_lines: float
     depth: int
     total_depth: float
@@ -71,6 +73,7 @@ def launch(work: GpuWork, dram_bytes: float) -> Price:
     times = {
         "DRAM": dram_bytes / DRAM_GB_S / 1e3,
         "L2": work.l2_bytes / L2_GB_S / 1e3,
+        "load lines": work.load_lines * LOAD_LINE_CYCLES / cycles_a_us,
         "store lines": work.store_lines * STORE_LINE_US,
         "issue": work.machine_instructions / ISSUES_A_CYCLE / cycles_a_us,
         "shared memory": work.shared_cycles / cycles_a_us,
