@@ -11,6 +11,8 @@ from typing import Any
 
 import torch
 
+Operator = torch._ops.OpOverload  # an operator of torch.ops
+
 LACKING: list[str] = []
 
 
@@ -67,8 +69,6 @@ FrameStrategy = _find("torch._C:_dynamo.eval_frame._FrameExecStrategy")
 SKIP_FRAME = _find("torch._C:_dynamo.eval_frame._FrameAction.SKIP")
 without_dispatch_modes = _optional("torch._C:_DisableTorchDispatch", contextlib.nullcontext)
 is_functional = _optional("torch:_is_functional_tensor", lambda tensor: True)
-dispatch_mode = _optional("torch._C:_get_dispatch_mode", lambda key: None)
-FAKE_MODE = _find("torch._C:_TorchDispatchModeKey.FAKE")
 negative_view = _needed("torch:_neg_view", "writing to a negative view")
 is_fake = _needed("torch._subclasses.fake_tensor:is_fake", "tracing a size of None")
 
@@ -93,3 +93,16 @@ FunctionalTensorMode = _optional(
 
 jit_state = _needed("torch._C:_get_tracing_state", "torch.jit.trace")
 jit_value = _needed("torch._C:_get_value_trace", "torch.jit.trace")
+
+
+# Private attributes of torch's objects. Tests keep them out of the modules that a plain call loads.
+def schema_of(op: Operator) -> torch.FunctionSchema:
+    return op._schema
+
+
+def parameters_of(op: Operator) -> list[torch.Argument]:
+    return op._schema.arguments
+
+
+def destroy(library: torch.library.Library) -> None:
+    library._destroy()

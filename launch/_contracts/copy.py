@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from tilemove.launch._op import Op
+from tilemove.launch._plan.result import on_meta
 from tilemove.launch._torch.library import Operator
 
 FORMATS = {torch.preserve_format: "preserve_format", torch.channels_last: "channels_last",
@@ -32,7 +33,8 @@ class _CopyInFormat(Op):
 
     def _fake(self, *args: Any) -> torch.Tensor:
         self.results(args)
-        return torch.empty_like(args[0], memory_format=getattr(torch, args[1]))
+        strides = torch.empty_like(on_meta(args[0]), memory_format=getattr(torch, args[1])).stride()
+        return args[0].new_empty_strided(args[0].shape, strides)
 
     def run(self, args: list[Any]) -> torch.Tensor:
         return COPY.run([args[0], self._fake(*args)])

@@ -1,6 +1,6 @@
 """`copy_rows`. The operator takes a pair of tensors as `target` and `second_target`, and likewise the sources."""
 
-import itertools
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -11,6 +11,7 @@ from tilemove.launch._contracts.pieces import numbers, pieces
 from tilemove.launch._contracts.scatter import check_source_rows
 from tilemove.launch._op import Op
 from tilemove.launch._plan.arguments import same_device
+from tilemove.launch._plan.memory import overlap
 from tilemove.launch._plan.symbolic import surely
 
 SOURCES = {"target": "source", "second_target": "second_source"}
@@ -68,28 +69,29 @@ def _read_values(
         if index is not None:
             check_index(f"{side}_index", index, limit, f"rows in {side}")
     count = len(source_index if target_index is None else target_index)
-    written, read = _rows(slice(0, count), target_index, source_index, limits)
+    written, _ = _rows(slice(0, count), target_index, source_index, limits)
     check_index("target_index", written, limits[0], "rows", distinct=True)
-    tensors = _named("target", target, second_target) | _named("source", source, second_source)
-    for name, other in itertools.combinations(tensors, 2):
-        if name in SOURCES:
-            used, use = (written, "written") if other in SOURCES else (read, "read")
-            if (k := first_clash(tensors[name], written, tensors[other], used, other == SOURCES[name])) is not None:
-                raise ValueError(
-                    f"row {written[k]} of {name} is written, but shares memory with a row of {other} that is {use}; "
-                    "copy in two calls, or through a second buffer"
-                )
+    if second_target is not None and (row := first_clash(target, second_target, written)) is not None:
+        raise ValueError(
+            f"row {row} of target is written, but shares memory with a row of second_target that is written too"
+        )
 
 
 def _reference(
     target: Any, second_target: Any, target_index: Any, source: Any, second_source: Any, source_index: Any
 ) -> None:
     limits = fewest_rows(target, second_target), fewest_rows(source, second_source)
-    for (piece,) in pieces(len(source_index if target_index is None else target_index)):
-        written, read = _rows(piece, target_index, source_index, limits)
-        for y, x in ((target, source), (second_target, second_source)):
-            if y is not None and y.numel() and len(read):
-                y[written] = x.index_select(0, read)
+    pairs = [(y, x) for y, x in ((target, source), (second_target, second_source)) if y is not None and y.numel()]
+    count = len(source_index if target_index is None else target_index)
+
+    def moves() -> Iterator[tuple[torch.Tensor, torch.Tensor, torch.Tensor]]:
+        for (piece,) in pieces(count):
+            written, read = _rows(piece, target_index, source_index, limits)
+            yield from ((y, written, x.index_select(0, read)) for y, x in pairs if len(read))
+
+    reads_first = any(overlap(y, x) for y, _ in pairs for _, x in pairs)
+    for y, written, rows in list(moves()) if reads_first else moves():
+        y[written] = rows
 
 
 COPY_ROWS = Op(

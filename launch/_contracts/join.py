@@ -76,7 +76,7 @@ def _vmap_split(op: Operator, count: int, dims: Any, x: torch.Tensor, sizes: Int
 
 
 def _unbound(grads: Sequence[torch.Tensor], shapes: Sequence[Ints], dim: int) -> list[torch.Tensor]:
-    return [part.squeeze(dim) for part in SPLIT.dispatch(grads[0], [1] * len(shapes), dim)]
+    return list(grads[0].unbind(dim))
 
 
 def _parts(x: torch.Tensor, sizes: Ints, dim: int) -> list[torch.Tensor]:
@@ -87,7 +87,7 @@ CAT: ListOp = ListOp(
     "cat(Tensor[] tensors, int dim) -> Tensor",
     shape=_cat_shape,
     reference=torch.cat,
-    adjoint=lambda grads, shapes, dim: SPLIT.dispatch(grads[0], [shape[dim] for shape in shapes], dim),
+    adjoint=lambda grads, shapes, dim: grads[0].split_with_sizes([shape[dim] for shape in shapes], dim),
     vmap=_vmap_join,
     moved_axes=lambda first, dim: [dim],
 )

@@ -9,7 +9,7 @@ from tilemove.launch._contracts.pieces import PIECE
 from tilemove.launch._contracts.rows import repeated_rows
 from tilemove.launch._plan.arguments import index_dtype, same_device, same_shape
 from tilemove.launch._plan.layout import float_name
-from tilemove.launch._runtime.function import Function
+from tilemove.launch._runtime.eager_op import EagerOp
 
 # The reference widens half-precision gradients this many elements at a time, which a CPU's cache holds.
 WIDENED_ELEMENTS = 1 << 19
@@ -40,7 +40,7 @@ def _reference(grad: torch.Tensor, repeats: torch.Tensor, order: torch.Tensor | 
     return sums.to(grad.dtype).unflatten(0, repeats.shape)
 
 
-SEGMENT_SUM = Function(
+SEGMENT_SUM = EagerOp(
     "segment_sum(Tensor grad, Tensor repeats, Tensor? order) -> Tensor",
     shape=lambda grad, repeats, order: segment_shape(grad, repeats),
     reference=_reference,

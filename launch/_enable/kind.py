@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import torch
 
-from tilemove.launch._plan.layout import Axis, word_axes
-from tilemove.triton_kernels.common.targets import VECTOR_BYTES
+from tilemove.launch._plan.layout import VECTOR_BYTES, Axis, word_axes
 
 # A view of an input, and the view of the result that receives it.
 Part = tuple[torch.Tensor, torch.Tensor]
@@ -51,4 +50,4 @@ def _runs(axes: Sequence[Axis]) -> list[int]:
 
 def _is_aligned(x: torch.Tensor, y: torch.Tensor, axes: Sequence[Axis]) -> bool:
     strides = [stride * x.itemsize for axis in axes for stride in (axis.x, axis.y) if stride != 1]
-    return not any(value % VECTOR_BYTES for value in (x.data_ptr(), y.data_ptr(), *strides))
+    return not any(value % VECTOR_BYTES for value in (x.data_ptr(), y.storage_offset() * y.itemsize, *strides))

@@ -121,3 +121,10 @@ def matches_result(out: Any, shape: Sequence[int], dtype: torch.dtype, device: t
         raise ValueError(f"{name} is on {out.device} but the input is on {device}; they must share one device")
     if not same_shape(out.shape, shape):
         raise ValueError(f"{name} must have the result's shape {tuple(shape)}, got {tuple(out.shape)}")
+
+
+def fits_memory(shape: Sequence[int | None], dtype: torch.dtype) -> None:
+    """Refuse a result whose bytes or strides int64 cannot count. Lengths that are None or symbolic count as 1."""
+    lengths = [length for length in shape if length is not None and not isinstance(length, torch.SymInt)]
+    if math.prod(length or 1 for length in lengths) * dtype.itemsize >= 1 << 63:
+        raise ValueError(f"the result would have shape {tuple(shape)}, which is more than int64 can count")

@@ -10,7 +10,7 @@ import torch
 
 from tilemove.launch._plan.layout import Layout
 from tilemove.launch._runtime.backends import Backend
-from tilemove.launch._runtime.function import Function
+from tilemove.launch._runtime.eager_op import EagerOp
 from tilemove.launch._runtime.launch import Launch
 
 BLOCK = 2048
@@ -51,7 +51,7 @@ def _compilers() -> list[str]:
     return [triton.__version__, *([os.path.realpath(cann), str(os.path.getmtime(cann))] if cann else [])]
 
 
-_REVERSE = Function("reverse_blocks(Tensor x) -> Tensor", shape=lambda x: x.shape)
+_REVERSE = EagerOp("reverse_blocks(Tensor x) -> Tensor", shape=lambda x: x.shape)
 
 
 @_REVERSE.launches

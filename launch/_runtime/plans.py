@@ -12,9 +12,9 @@ PLANS_KEPT, SHAPES_KEPT = 256, 4096
 
 
 class Plans:
-    def __init__(self, make: Callable[[Trace, Sequence[Any]], tuple[Plan | None, Any]]) -> None:
+    def __init__(self, make: Callable[[Trace, Sequence[Any]], tuple[Plan | None, Any]], ties_equals: bool) -> None:
         """`make` runs a call under a trace. It gives a plan to keep, or None, and the call's result."""
-        self._make = make
+        self._make, self._ties_equals = make, ties_equals
         self.clear()
         PLAN_CACHES.add(self)
 
@@ -40,7 +40,7 @@ class Plans:
                 break
         else:
             kind = tuple((arg.dtype, arg.ndim) for arg in args if isinstance(arg, torch.Tensor))
-            plan, result = self._make(Trace(self._histories.setdefault(kind, {})), args)
+            plan, result = self._make(Trace(self._histories.setdefault(kind, {}), self._ties_equals), args)
         if plan:
             self._keep(plan, shape)
         return result

@@ -16,7 +16,7 @@ CACHE_USERS = ("triton.runtime.cache", "triton.compiler.compiler")
 def with_usable_cache(compile_and_load: Callable[[], Any]) -> Any:
     try:
         return compile_and_load()
-    except (OSError, json.JSONDecodeError, UnicodeDecodeError) as error:
+    except (OSError, KeyError, json.JSONDecodeError, UnicodeDecodeError) as error:  # KeyError: a file is missing
         modules = [frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__)]
         if next((name for name in reversed(modules) if name.startswith("triton.")), None) not in CACHE_USERS:
             raise

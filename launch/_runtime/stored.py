@@ -1,6 +1,8 @@
 """The JSON files that users keep. Each names its format and version, and is replaced whole or not at all."""
 
 import json
+import os
+import shutil
 import uuid
 from collections.abc import Callable
 from pathlib import Path
@@ -34,12 +36,22 @@ class Format(NamedTuple):
         return content
 
 
+def writable(path: str | os.PathLike[str]) -> Path:
+    """Return `path` in full, or refuse one that could not be written, before any long work."""
+    file = Path(path).absolute()
+    folder = file.resolve().parent
+    allowed = os.access(file, os.W_OK) if is_stream(file) else folder.is_dir() and os.access(folder, os.W_OK)
+    if file.is_dir() or not allowed:
+        raise ValueError(f"cannot write to {file}: it must be a file in a folder that exists and is writable")
+    return file
+
+
 def save(content: dict[str, Any], path: Path, indent: int | None = 1) -> None:
     write(path, (json.dumps(content, indent=indent, default=repr) + "\n").encode())
 
 
 def write(path: Path, data: bytes) -> None:
-    """Through a link, and into a pipe or a device as it is."""
+    """Replace a file, through a link and with its mode kept; or write into a pipe or a device."""
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder; name a file")
     if is_stream(path):
@@ -48,6 +60,9 @@ def write(path: Path, data: bytes) -> None:
     file = path.resolve()
     partial = file.with_name(f"{file.name}.{uuid.uuid4().hex}.part")  # other ranks may be writing too
     try:
+        partial.touch()
+        if file.exists():  # before any byte is in it, so that a private file stays private
+            shutil.copymode(file, partial)
         partial.write_bytes(data)
         partial.replace(file)
     finally:

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from tilemove.launch._private import parameters_of, schema_of
 from tilemove.launch._torch.library import Operator, written
 
 Rule = Callable[..., tuple[Any, Any]]
@@ -13,7 +14,7 @@ Rule = Callable[..., tuple[Any, Any]]
 def each_sample(op: Operator, count: int, dims: Sequence[Any], *args: Any) -> tuple[Any, Any]:
     """One call for each sample."""
     dims = [dim if isinstance(dim, int) else None for dim in dims]  # a list of integers has a list of None
-    for parameter, writes, arg, dim in zip(op._schema.arguments, written(op), args, dims, strict=True):
+    for parameter, writes, arg, dim in zip(parameters_of(op), written(op), args, dims, strict=True):
         if writes and arg is not None and dim is None:
             raise ValueError(f"{parameter.name} is written, so under vmap it must be batched too")
 
@@ -23,10 +24,10 @@ def each_sample(op: Operator, count: int, dims: Sequence[Any], *args: Any) -> tu
         # With no samples only the result's shape is needed.
         return arg.select(dim, index) if count else arg.new_zeros(arg.movedim(dim, 0).shape[1:])
 
-    if not count and "check" in op._schema.arguments[-1].name:
+    if not count and "check" in parameters_of(op)[-1].name:
         args = *args[:-1], False
     results = [op(*map(sample, args, dims, [index] * len(args))) for index in range(max(count, 1))]
-    if not op._schema.returns:
+    if not schema_of(op).returns:
         return None, None
     if isinstance(results[0], list):
         return [_stack(samples)[:count] for samples in zip(*results, strict=True)], [0] * len(results[0])

@@ -1,85 +1,119 @@
-"""What Dynamo is told of a write. Only a traced call imports this, since loading Dynamo takes seconds."""
+"""Keep a graph that Dynamo compiled from writing the wrong memory when its inputs lie elsewhere.
 
+Torch passes one base in place of written inputs that interleave, and fixes their offsets in the graph without a guard.
+A graph that was compiled for one layer's `cache[:, 0]` and `cache[:, 1]` would write that layer's on every call.
+"""
+
+import functools
 import operator
+import sys
 import warnings
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Literal
 
 import torch
 
-from tilemove.launch._torch.out import write_out
-from tilemove.launch._torch.registry import WRITES
+from tilemove.launch._plan.memory import first_overlap
+from tilemove.launch._torch.views import RULES_VERSION
 
-torch.compiler.allow_in_graph(write_out)
+# What one call's written tensors may do: an operator checks its own targets, but the graph copies into `outs`.
+Kind = Literal["targets", "overlapping targets", "outs"]
 
 
-@torch.compiler.assume_constant_result  # so it is run, and not traced
-def guard_interleaved_inputs() -> None:
-    """Have Dynamo compile again when inputs that interleave, and that we write, lie elsewhere in their storage.
-
-    Torch passes one base in place of such inputs, and fixes their offsets in the graph without a guard. A graph that
-    was compiled for one layer's `cache[:, 0]` and `cache[:, 1]` would write that layer's on every call.
-    """
+def note_write(tensors: Iterable[torch.Tensor | None], kind: Kind) -> None:
+    """If Dynamo is tracing, have its graph guarded for a call that writes these fake tensors."""
+    tracer = sys.modules.get("torch._dynamo.symbolic_convert")  # loading Dynamo takes seconds
+    translator = getattr(getattr(tracer, "tls", None), "current_tx", None)
+    if translator is None:
+        return
     try:
-        from torch._C._dynamo.guards import compute_overlapping_tensors
-        from torch._dynamo.guards import GuardBuilder, install_guard
-        from torch._dynamo.source import TensorProperty, TensorPropertySource
-        from torch._dynamo.symbolic_convert import InstructionTranslator
-
-        output: Any = InstructionTranslator.current_tx().output
-        finalizers = output.register_finalizer_fns
-    except (ImportError, AttributeError) as error:
+        finalizers = translator.output.register_finalizer_fns
+    except AttributeError as error:
         warnings.warn(f"pass a written buffer whole, since tilemove cannot guard its views here: {error}", stacklevel=1)
         return
-
-    def inputs_in(storage: torch.UntypedStorage | None) -> list[Any]:
-        return [arg for arg in output.graphargs if arg.is_tensor and _storage(arg.fake_tensor) is storage]
-
-    def fix_offsets(module: torch.fx.GraphModule, inputs: list[Any]) -> None:
-        for arg in inputs:
-            offset = TensorPropertySource(arg.source, TensorProperty.STORAGE_OFFSET)
-            install_guard(offset.make_guard(GuardBuilder.EQUALS_MATCH))
-            _add_to_cache_key(module, arg.example.storage_offset())
-
-    def guard(module: torch.fx.GraphModule) -> None:
-        for storage in _written_storages(module.graph):
-            inputs = inputs_in(storage)
-            if len(compute_overlapping_tensors([arg.example for arg in inputs], symbolic=False)) > 1:
-                fix_offsets(module, inputs)
-        for storages in _targets_that_may_overlap(module.graph):
-            inputs = [arg for storage in storages for arg in inputs_in(storage)]
-            if len(inputs) > 1 and not any(arg.example.storage_offset() for arg in inputs):
-                fix_offsets(module, inputs)
-
-    if not any(getattr(finalizer, "__code__", None) is guard.__code__ for finalizer in finalizers):
-        finalizers.append(guard)
+    if not any(isinstance(finalizer, _Writes) for finalizer in finalizers):
+        finalizers.append(_Writes(translator.output))
+    writes = next(finalizer for finalizer in finalizers if isinstance(finalizer, _Writes))
+    writes.calls.append((kind, {id(s): s for s in map(_storage, tensors) if s is not None}))
 
 
-def _storage(tensor: Any) -> torch.UntypedStorage | None:
-    return tensor.untyped_storage() if isinstance(tensor, torch.Tensor) and tensor.layout is torch.strided else None
+class _Writes:
+    """The writes of one graph. Dynamo calls this with the graph just before it compiles it."""
+
+    def __init__(self, output: Any) -> None:
+        self.output = output
+        self.calls: list[tuple[Kind, dict[int, torch.UntypedStorage]]] = []
+
+    def __call__(self, module: torch.fx.GraphModule) -> None:
+        from torch._C._dynamo.guards import compute_overlapping_tensors
+
+        inputs, places_in = self.output.graphargs, dict[int, list[int]]()
+        for place, given in enumerate(inputs):
+            if given.is_tensor and (storage := _storage(given.fake_tensor)) is not None:
+                places_in.setdefault(id(storage), []).append(place)
+        interleaved: set[int] = set()
+        for storage_id in {storage_id for _, storages in self.calls for storage_id in storages}:
+            examples = [inputs[place].example for place in places_in.get(storage_id, ())]
+            if len(compute_overlapping_tensors(examples, symbolic=False)) > 1:
+                interleaved.update(places_in[storage_id])
+        fixed, separate = set(interleaved), []
+        for kind, storages in self.calls:
+            places = [place for storage_id in storages for place in places_in.get(storage_id, ())]
+            examples = [inputs[place].example for place in places]
+            if kind == "overlapping targets" and len(places) > 1 and not any(x.storage_offset() for x in examples):
+                fixed.update(places)  # torch's rule for whole tensors copies each back, so it must get no shifted views
+            elif kind == "outs" and len(places) > 1 and not first_overlap(examples):
+                separate.append(places)
+
+        offsets = {place: inputs[place].example.storage_offset() for place in sorted(fixed)}
+        for place in offsets:
+            _guard_offset(inputs[place].source)
+        _add_to_cache_key(module, [RULES_VERSION, *offsets.values()])
+        if interleaved or separate:
+            check = functools.partial(_check_inputs, {place: offsets[place] for place in interleaved}, separate)
+            self.output.compiler_fn = _checking_first(self.output.compiler_fn, check)
 
 
-def _written_storages(graph: torch.fx.Graph) -> list[torch.UntypedStorage]:
-    targets: list[Any] = []
-    for node in graph.nodes:
-        if node.target is write_out:
-            targets += node.args[0]
-        elif node.target in WRITES:
-            targets += [node.kwargs.get(name) for name in WRITES[node.target].targets]
-    storages = [_storage(target.meta.get("example_value")) for target in targets if target is not None]
-    return list({id(storage): storage for storage in storages if storage is not None}.values())
+def _storage(tensor: object) -> torch.UntypedStorage | None:
+    is_plain = isinstance(tensor, torch.Tensor) and tensor.layout is torch.strided
+    return tensor.untyped_storage() if is_plain else None  # type: ignore[attr-defined]
 
 
-def _targets_that_may_overlap(graph: torch.fx.Graph) -> Iterator[list[torch.UntypedStorage | None]]:
-    """Each such call's storages. Torch's rule for whole tensors copies each back, so it must not get shifted views."""
-    for node in graph.nodes:
-        if node.target in WRITES and WRITES[node.target].may_overlap:
-            targets: list[Any] = [node.kwargs.get(name) for name in WRITES[node.target].targets]
-            yield [_storage(target.meta.get("example_value")) for target in targets if target is not None]
+def _guard_offset(source: Any) -> None:
+    from torch._dynamo.guards import GuardBuilder, install_guard
+    from torch._dynamo.source import TensorProperty, TensorPropertySource
+
+    install_guard(TensorPropertySource(source, TensorProperty.STORAGE_OFFSET).make_guard(GuardBuilder.EQUALS_MATCH))
 
 
-def _add_to_cache_key(module: torch.fx.GraphModule, number: int) -> None:
-    """Torch's cache of compiled graphs leaves offsets out too. Its key is the graph's code."""
+def _add_to_cache_key(module: torch.fx.GraphModule, numbers: Sequence[int]) -> None:
+    """Torch's cache of compiled graphs has the graph's code as its key."""
     with module.graph.inserting_before(*module.graph.find_nodes(op="output")):
-        module.graph.call_function(operator.add, (number, 0))
+        for number in numbers:
+            module.graph.call_function(operator.add, (number, 0))
     module.recompile()
+
+
+def _checking_first(backend: Callable[..., Any], check: Callable[..., None]) -> Callable[..., Any]:
+    """Engines drop Dynamo's guards, so the compiled graph checks its inputs again itself."""
+
+    def compile_checked(*graph_and_examples: Any) -> Callable[..., Any]:
+        compiled = backend(*graph_and_examples)
+
+        def checked(*inputs: Any) -> Any:
+            check(inputs)
+            return compiled(*inputs)
+
+        return checked
+
+    return compile_checked
+
+
+def _check_inputs(offsets: dict[int, int], separate: Sequence[Sequence[int]], inputs: Sequence[torch.Tensor]) -> None:
+    if any(inputs[place].storage_offset() != offset for place, offset in offsets.items()):
+        raise ValueError(
+            "this function writes views that interleave in one buffer, and was compiled for views at other offsets; "
+            "pass the whole cache in, and split it inside the compiled function"
+        )
+    if any(first_overlap([inputs[place] for place in places]) for places in separate):
+        raise ValueError("one out overlaps another in memory; a tensor that is written must share no element")

@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 
 import torch
 
+from tilemove.launch._torch import dynamo
 from tilemove.launch._torch.batching import Rule, each_sample
 from tilemove.launch._torch.derivatives import refuse_derivatives, register_derivatives, register_list_derivatives
-from tilemove.launch._torch.functional import register_twin
+from tilemove.launch._torch.functional import register_functional_variant
 from tilemove.launch._torch.library import LIBRARY, NAMES, Operator, define, written
 
 
-class Moves(NamedTuple):
+class ShardingRules(NamedTuple):
     """How an operator with results treats DTensors. Each function takes the operator's arguments."""
 
     data: int  # the first so many arguments are moved, each to a result; the others are gathered
@@ -22,40 +23,39 @@ class Moves(NamedTuple):
 
 
 class Writes(NamedTuple):
-    """The same for one that works in place."""
+    """How an operator that works in place treats DTensors."""
 
     targets: tuple[str, ...]  # the parameters that it writes
     validate: Callable[..., None]
     sources: Mapping[str, str]  # for a written argument, the one whose rows it receives
-    may_overlap: bool  # its targets and sources
 
 
-MOVES: dict[Operator, Moves] = {}
+SHARDING_RULES: dict[Operator, ShardingRules] = {}
 WRITES: dict[Operator, Writes] = {}
 
 
 def register(
     schema: str, run: Callable[..., Any], fake: Callable[..., Any], vmap: Rule,
-    adjoint: Callable[..., torch.Tensor] | None, moves: Moves,
+    adjoint: Callable[..., torch.Tensor] | None, moves: ShardingRules,
 ) -> Operator:
     op = _define(schema, run, fake, vmap)
     if adjoint:
         register_derivatives(op, adjoint, moves.without_fill)
     else:
         refuse_derivatives(op)
-    MOVES[op] = moves
+    SHARDING_RULES[op] = moves
     return op
 
 
 def register_with_list(
     schema: str, run: Callable[..., Any], fake: Callable[..., Any], vmap: Rule,
-    adjoint: Callable[..., Sequence[torch.Tensor]], moves: Moves, reference: Callable[..., Any],
+    adjoint: Callable[..., Sequence[torch.Tensor]], moves: ShardingRules, reference: Callable[..., Any],
 ) -> Operator:
     """An operator whose first argument, or whose result, is a list."""
     op = _define(schema, run, fake, vmap)
     register_list_derivatives(op, adjoint)
     LIBRARY.impl(op, reference, "Batched")  # the older vmap of `is_grads_batched` has no fallback for lists
-    MOVES[op] = moves
+    SHARDING_RULES[op] = moves
     return op
 
 
@@ -64,10 +64,15 @@ def register_in_place(
     may_overlap: bool = False,
 ) -> Operator:
     """An operator with no result and no gradient. Its schema marks the arguments that it writes."""
-    op = _define(schema, run, validate, each_sample)
+
+    def fake(*args: Any) -> None:
+        validate(*args)
+        dynamo.note_write(itertools.compress(args, written(op)), "overlapping targets" if may_overlap else "targets")
+
+    op = _define(schema, run, fake, each_sample)
     refuse_derivatives(op)
-    refuse_derivatives(register_twin(op, validate, [*sources.values()] if may_overlap else []))
-    WRITES[op] = Writes(tuple(itertools.compress(NAMES[op], written(op))), validate, sources, may_overlap)
+    refuse_derivatives(register_functional_variant(op, validate, [*sources.values()] if may_overlap else []))
+    WRITES[op] = Writes(tuple(itertools.compress(NAMES[op], written(op))), validate, sources)
     return op
 
 

@@ -19,10 +19,14 @@ from typing import Any, NamedTuple
 
 import torch
 
+from tilemove.launch._torch.library import name_of
 from tilemove.launch._plan.memory import overlap
 from tilemove.launch._plan.symbolic import surely
 from tilemove.launch._torch.library import Operator, define, written
 
+# Torch's caches of compiled graphs know nothing of our rules, so each graph with a write holds this number, as a spare
+# integer. Raise it when a graph that earlier rules compiled must not run again.
+RULES_VERSION = 3
 CONSTANTS = {"None": None, "True": True, "False": False}
 
 
@@ -58,7 +62,7 @@ def encoded(mode: Any, op: Operator, args: Sequence[Any]) -> Call | None:
 
     An input that lies in a target's root is given as a view too, so `tensors` are those that must stay apart.
     """
-    words, call = [op._opname], Call("", [], [], [])
+    words, call = [name_of(op)], Call("", [], [], [])
     roots = [_root(mode, arg) for arg in itertools.compress(args, written(op)) if arg is not None]
     for arg, writes in zip(args, written(op), strict=True):
         if arg is None or isinstance(arg, bool):

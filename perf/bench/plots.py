@@ -28,12 +28,17 @@ def draw(results: Record, path: Path) -> None:
     figure = Figure(layout="constrained")
     (_by_size if results.get("by_size") else _by_operator)(figure, cases, names)
     lines = [textwrap.fill(" ".join(sweep_results.caveats(results)), int(12 * figure.get_figwidth()))]
-    figure.suptitle("\n".join(filter(None, [results["device"], *lines])), fontsize=10)
+    figure.suptitle(as_typed("\n".join(filter(None, [results["device"], *lines]))), fontsize=10)
     handles, labels = figure.axes[0].get_legend_handles_labels()
     figure.legend(handles, labels, loc="outside lower center", ncols=len(labels), frameon=False)
     picture = io.BytesIO()  # some of matplotlib's writers seek, which a pipe cannot
     figure.savefig(picture, format=path.suffix[1:] or "png", dpi=110)
     stored.write(path, picture.getvalue())
+
+
+def as_typed(text: str) -> str:
+    """Escape what matplotlib would take for a formula."""
+    return text.replace("$", r"\$")
 
 
 def _share(case: Record, name: str) -> float:
@@ -59,8 +64,8 @@ def _by_operator(figure: Any, cases: list[Record], names: list[str]) -> None:
                 if name == "ours":
                     axes.bar_label(bars, fmt="%.0f", padding=2, fontsize=7)
             axes.axvline(100, color="black", linewidth=0.8, label="plain copy")
-            axes.set_title(op, loc="left", fontsize=9, fontweight="bold", pad=2)
-            axes.set_yticks(range(len(own)), [case["case"] for case in own], fontsize=8)
+            axes.set_title(as_typed(op), loc="left", fontsize=9, fontweight="bold", pad=2)
+            axes.set_yticks(range(len(own)), [as_typed(case["case"]) for case in own], fontsize=8)
             axes.set(ylim=(len(own) - 0.5, -0.5), xlim=(0, widest))
             axes.spines[["top", "right"]].set_visible(False)
         stack[-1, 0].set_xlabel("bandwidth, % of a plain copy of the same bytes")
@@ -86,6 +91,6 @@ def _by_size(figure: Any, cases: list[Record], names: list[str]) -> None:
         style = {"color": COLOURS[name], "marker": "o"} if name in COLOURS else {"color": "black", "linestyle": "--"}
         label = "plain copy" if name == "copy" else LABELS.get(name, name)
         axes.loglog([case["output_bytes"] for case in timed], rates, label=label, markersize=4, **style)
-    axes.set(xlabel="bytes written", ylabel="GB/s, read and written", title=sweep_results.title(cases[0]))
+    axes.set(xlabel="bytes written", ylabel="GB/s, read and written", title=as_typed(sweep_results.title(cases[0])))
     axes.xaxis.set_major_formatter(EngFormatter("B"))
     axes.grid(alpha=0.3)

@@ -83,7 +83,7 @@ def title(record: Record) -> str:
 
 def columns(rows: Sequence[Sequence[Any]]) -> str:
     """A Markdown table whose first row is the heading."""
-    cells = [[str(cell) for cell in row] for row in rows]
+    cells = [[" ".join(str(cell).splitlines()).replace("|", r"\|") for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     cells.insert(1, ["-" * width for width in widths])
     return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in cells)

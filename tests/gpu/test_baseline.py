@@ -14,7 +14,7 @@ from tests.gpu.test_shipping import FORMATS
 from tests.gpu.test_tuning import new_process
 from tests.package.test_sweeps import run
 from tilemove import launch
-from tilemove.launch._enable import interception, rival
+from tilemove.launch._enable import baseline, interception
 from tilemove.launch._enable.kind import kind_of
 from tilemove.launch._runtime import first_call, winners
 from tilemove.perf.inspection import offline
@@ -167,8 +167,8 @@ def test_verdicts_are_listed_and_shipped(timer, capsys, tmp_path_factory, monkey
     new_process(timer)
     assert [outcome(timer), outcome(timer, 1024, 256), outcome(timer, 2048, 128)] == [(*OURS, 0), (*TORCHS, 0), UNTIMED]
 
-    upgraded = rival.versions() | {"torch": "9.0"}
-    monkeypatch.setattr(rival, "versions", lambda: upgraded)
+    upgraded = baseline.versions() | {"torch": "9.0"}
+    monkeypatch.setattr(baseline, "versions", lambda: upgraded)
     new_process(timer)
     assert outcome(timer) == UNTIMED and f"stale: for torch {torch.__version__}" in run(capsys, "winners")[1]
 

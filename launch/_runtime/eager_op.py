@@ -16,10 +16,10 @@ from tilemove.launch._runtime.backends import TORCH, Backend, for_device
 from tilemove.launch._runtime.launch import Launch
 from tilemove.launch._runtime.plans import Plans
 
-Launcher = TypeVar("Launcher", bound=Callable[..., Launch | list[Launch]])
+LaunchBuilder = TypeVar("LaunchBuilder", bound=Callable[..., Launch | list[Launch]])
 
 
-class Function(Signature):
+class EagerOp(Signature):
     """Each callback takes the operands:
 
     - `shape` refuses bad ones, and gives the result's shape, or a list of them for `Tensor[]`. It is given tensors,
@@ -48,7 +48,7 @@ class Function(Signature):
         self._read_values: Any = read_values
         self._plans = Plans(self._plan)
 
-    def launches(self, launcher: Launcher) -> Launcher:
+    def launches(self, launcher: LaunchBuilder) -> LaunchBuilder:
         """A decorator. `launcher` takes the backend, the results and the operands, with layouts for the tensors.
 
         It gives a `Launch`, or several. It is not called if all results are empty.

@@ -1,0 +1,1 @@
+"""Sweep scripts: one for each of the five operators from CANN."""
