@@ -6,19 +6,19 @@ import pytest
 
 from tests.support import assert_same_bits, without_plans
 from tilemove import launch
-from tilemove.launch._runtime import first_call
+from tilemove.launch._runtime import variants
 
 
 @pytest.fixture
 def ran(monkeypatch):
     """The names of the kernels that ran."""
-    names, build = [], first_call.build
+    names, build = [], variants.build
 
-    def counted(backend, kernel, args):
-        relaunch = build(backend, kernel, args)
-        return lambda *values: (names.append(kernel.__name__), relaunch(*values))
+    def counted(backend, kernel, *others):
+        relaunch = build(backend, kernel, *others)
+        return lambda *values: (names.append(kernel.__name__.removesuffix("_kernel")), relaunch(*values))
 
-    monkeypatch.setattr(first_call, "build", counted)
+    monkeypatch.setattr(variants, "build", counted)
     with without_plans():
         yield names
 

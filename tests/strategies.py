@@ -4,16 +4,16 @@ import math
 
 from hypothesis import strategies as st
 
-from tests.support import DTYPES, HOME, REFERENCE, check_move, forced_tiling, paths
+from tests.support import DTYPES, HOME, PATHS, REFERENCE, check_move, forced_tiling
 from tilemove.launch._runtime import backends
 
 SIZES = st.integers(1, 6) | st.sampled_from([0, 2, 3, 8, 16, 33, 64, 200, 520])
 ANY_INT64 = st.integers(-(2**63), 2**63 - 1)
 
 
-def tilings(module):
+def tilings():
     """Any of a kernel's configs, unless the test is on the torch path."""
-    return st.sampled_from([REFERENCE] if backends.for_device(HOME) is backends.TORCH else paths(module))
+    return st.sampled_from([REFERENCE] if backends.for_device(HOME) is backends.TORCH else PATHS)
 
 
 @st.composite
@@ -36,8 +36,8 @@ def layouts(draw, shape, writable=False):
     return strides, draw(st.sampled_from([0, 0, 1, 3, 8, 16]))
 
 
-def check_anywhere(data, module, ours, oracle, shape):
+def check_anywhere(data, ours, oracle, shape):
     """`check_move` with a drawn config, dtype and layouts."""
     out_layout = (lambda result: data.draw(layouts(result, writable=True))) if data.draw(st.booleans()) else None
-    with forced_tiling(data.draw(tilings(module))):
+    with forced_tiling(data.draw(tilings())):
         check_move(ours, oracle, shape, data.draw(st.sampled_from(DTYPES)), data.draw(layouts(shape)), out_layout)

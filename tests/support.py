@@ -13,12 +13,11 @@ import torch
 import triton
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from tilemove.launch._plan.arguments import leaves
 from tilemove.launch._runtime import backends, installation, plans
 from tilemove.perf.bench.device_checks import preferring
 from tilemove.perf.inspection import interpreting
 from tilemove.perf.inspection.trace import watching
-from tilemove.triton_kernels.common.targets import ASCEND, GPU, INTERPRETER
-from tilemove.triton_kernels.common.tuning import Config
 
 POISON, GUARD = 0xA5, 64
 DTYPES = [
@@ -29,12 +28,22 @@ DTYPES = [
 LAYOUTS = ["contiguous", "offset", "padded", "stepped", "transposed", "channels_last"]
 HOME = backends.default_device()
 ASCEND_TRITON = installation.has_ascend_backend()
-# Stands among a kernel's configs for the operator's reference.
-REFERENCE = Config(backends.TORCH.target, 0)
-REFERENCE.label = "torch"
-# With no config forced, small calls get plans of their own. This Ascend has also not passed the trial of its gather.
-UNFORCED = [Config(GPU, 0), Config(ASCEND, 0)]
-UNFORCED[0].label, UNFORCED[1].label = "gpu-unforced", "ascend-unforced"
+
+
+class Tiling(NamedTuple):
+    """Where a test's calls run, and on which of their ranked configs. With no rank, small calls get plans of their own."""
+
+    label: str
+    target: str
+    rank: int | None = None
+
+
+REFERENCE, INTERPRETED = Tiling("torch", "torch"), Tiling("interpreter", "interpreter")
+GPU, ASCEND = ([Tiling(f"{target}-{rank}", target, rank) for rank in range(3)] for target in ("gpu", "ascend"))
+# This Ascend has also not passed the trial of its gather.
+SMALL_GPU, SMALL_ASCEND = Tiling("gpu-unforced", "gpu"), Tiling("ascend-unforced", "ascend")
+# Every way in which a call can run here, short of the reference. Triton-Ascend has no usable interpreter.
+PATHS = [*ASCEND, SMALL_ASCEND] if ASCEND_TRITON else [INTERPRETED, *GPU, SMALL_GPU]
 
 # Runs a test on this host's kernels and on the references.
 on_both_paths = pytest.mark.both_paths
@@ -95,72 +104,56 @@ class Program(NamedTuple):
     writes_views: bool = False  # of axis 0
 
 
-def runnable(configs):
-    """Triton-Ascend has no usable interpreter, so it runs only its own configs."""
-    return [config for config in configs if config.target is ASCEND or not ASCEND_TRITON]
+def on_tilings(tilings):
+    """Compiling for an emulated GPU makes a test a long one, and .ci/run has no time for the third configs."""
 
+    def marks(tiling):
+        is_emulated = HOME.type == "cpu"
+        return [LONG] * (is_emulated and tiling.target == "gpu") + [EXTRA] * (is_emulated and tiling.rank == 2)
 
-def paths(module):
-    """Every way in which a kernel's calls can run, short of the reference."""
-    return runnable([*module.CONFIGS, *UNFORCED])
-
-
-def on_tilings(configs):
-    return pytest.mark.parametrize("tiling", configs, indirect=True, ids=lambda config: config.label)
-
-
-def each_tiling(module):
-    """Under `triton`, the configs that are no target's default are long tests."""
-    defaults = [*{config.target: config for config in reversed(module.CONFIGS)}.values(), UNFORCED[1], REFERENCE]
-    return on_tilings([
-        config if ASCEND_TRITON or any(config is other for other in defaults) else pytest.param(config, marks=LONG)
-        for config in [*paths(module), REFERENCE]
-    ])
-
-
-def each_target(module):
-    """Each target's default config, and the reference. Compiling for an emulated GPU makes that test a long one."""
-    defaults = {config.target.name: config for config in [REFERENCE, *reversed(runnable(module.CONFIGS))]}
-    if ASCEND_TRITON:
-        defaults[UNFORCED[1].label] = UNFORCED[1]
-    marks = {GPU.name: LONG} if HOME.type == "cpu" else {}
-    parameters = [pytest.param(config, id=name, marks=marks.get(name, ())) for name, config in defaults.items()]
+    parameters = [pytest.param(tiling, id=tiling.label, marks=marks(tiling)) for tiling in tilings]
     return pytest.mark.parametrize("tiling", parameters, indirect=True)
 
 
-def last_realigning(module):
-    configs = [c for c in module.CONFIGS if (c.target is ASCEND if ASCEND_TRITON else c.kwargs["REALIGN"])]
-    return on_tilings(configs[-1:])
-
-
+each_tiling = on_tilings([*PATHS, REFERENCE])
+each_target = on_tilings([REFERENCE, *([ASCEND[0], SMALL_ASCEND] if ASCEND_TRITON else [INTERPRETED, GPU[0]])])
+second_config = on_tilings([(ASCEND if ASCEND_TRITON else GPU)[1]])
+on_this_device = on_tilings([(ASCEND if ASCEND_TRITON else GPU)[0]])
+# For the kernels that only `ascend/` has. In the other environment these tests are deselected.
+on_ascend = on_tilings(ASCEND[:1])
 each_word = pytest.mark.parametrize("dtype", [torch.uint8, torch.int16, torch.int32, torch.int64], ids=str)
 
 
 @contextlib.contextmanager
-def forced_tiling(config):
-    """Use `config` wherever it applies: on its own device if that is here, else in the GPU emulator or interpreted."""
+def forced_tiling(tiling):
+    """Run as `tiling` says: on its own device if that is here, or else in an emulator or the interpreter."""
     with contextlib.ExitStack() as stack:
-        if config.target is GPU and backends.for_device(HOME).target is not GPU:
+        backend = backends.for_device(HOME)
+        if tiling.target == "gpu" and (backend.interpret or not backend.api):
             from tests.gpu import emulator  # Triton-Ascend has no NVIDIA backend to import
 
             stack.enter_context(emulator.running())
-        backend = backends.for_device(HOME)
-        if backend.target is not config.target:
-            backend = interpreter(config.target)
-        label = None if any(config is other for other in UNFORCED) else config.label
-        if config.target is ASCEND:
-            backend = dataclasses.replace(backend, gathers=label is not None)
-        with backends.forced(backends.TORCH) if config is REFERENCE else preferring(label, backend):
+            backend = backends.for_device(HOME)
+        elif tiling.target == "interpreter" and not backend.interpret:
+            backend = interpreter()
+        elif tiling.target == "ascend":
+            backend = dataclasses.replace(backend, gathers=tiling.rank is not None)
+        with backends.forced(backends.TORCH) if tiling is REFERENCE else preferring(tiling.rank, backend):
             yield
 
 
-def interpreter(target=INTERPRETER):
-    """A backend that interprets `target`'s kernels, and checks each access against the tensors of its launch."""
-    return backends.Backend("Triton interpreter", target, cores=5, interpret=_interpret_within_bounds)
+def as_device():
+    """Treat CPU tensors as a device's, whose values the host does not read."""
+    return backends.forced(dataclasses.replace(backends.for_device(HOME), as_device=True))
+
+
+def interpreter():
+    """A backend that interprets the kernels of `simt/`, and checks each access against the tensors of its launch."""
+    return backends.Backend("Triton interpreter", backends.SIMT, interpret=_interpret_within_bounds)
 
 
 def _interpret_within_bounds(kernel, grid, args):
-    tensors = [value.base for name, value in args.items() if name.endswith("_ptr") and value is not None]
+    tensors = [leaf.base for leaf in leaves([*args.values()]) if isinstance(leaf, triton.TensorWrapper)]
 
     def check(access):
         assert any(map(access.inside, tensors)), f"out-of-bounds {access.kind} at {access.lines}"
@@ -270,3 +263,8 @@ def check_gradient(ours, oracle, shape, dtype=torch.float32, layout="contiguous"
     x = torch.zeros(shape, dtype=dtype).to(device()).requires_grad_()
     (got,) = torch.autograd.grad(ours(x), x, Fenced(grad.shape, dtype, layout).tensor.copy_(grad.to(dtype)))
     assert_same_bits(got + 0, want.to(dtype) + 0)  # the sum turns -0.0 into 0.0
+
+
+def kernel_names(launches):
+    """What `launch.explain` noted, as names such as "roll" and "shuffle"."""
+    return [entry.name.rpartition(".")[2].removesuffix("_kernel") for entry in launches if entry.kernel]

@@ -1,7 +1,5 @@
-"""Triton kernels and their autotune configs. Internal: call them through `tilemove.launch`.
+"""Triton kernels: `ascend/` for Ascend's vector cores, and `simt/` for GPUs. Neither folder imports the other.
 
-An operator's kernel is in the file of its name, and `common/` holds what they share. A kernel file imports Triton,
-so the launchers import it only when they plan a call that needs it.
+An operator's file has the same name in both. The kernels of `advance_step`, `strttp`, `feeds_repeat`, `slice_v3` and
+`roll` are public, and docs/kernels.md describes them. This package imports nothing itself, so that it needs no Triton.
 """
-
-__all__: list[str] = []

@@ -15,6 +15,8 @@ from tilemove.launch._runtime.backends import for_device
 from tilemove.launch._torch.batching import batch_in_rows
 
 EXACT_IN_FLOAT32 = 1 << 24
+# A GPU's radix sort takes a pass for each byte of its keys.
+SORT_KEYS = torch.int16, torch.int32, torch.int64
 
 
 def _shape(x: Any, index: Any) -> Sequence[int]:
@@ -41,8 +43,8 @@ def _sum_by_index(grad: torch.Tensor, index: torch.Tensor, rows: int) -> torch.T
     _summed_shape(grad, index, rows)
     check_memory({"index": index})
     # Ascend sorts integers on its AI CPU, and floats on its vector cores.
-    as_floats = not for_device(index.device).target.sorts_integers and rows <= EXACT_IN_FLOAT32
-    dtype = torch.float32 if as_floats else torch.int64
+    as_floats = for_device(index.device).is_npu and rows <= EXACT_IN_FLOAT32
+    dtype = torch.float32 if as_floats else next(key for key in SORT_KEYS if rows <= torch.iinfo(key).max)
     ordered, order = index.long().where(_names_a_row(index, rows), rows).to(dtype).sort(stable=True)
     counts = torch.searchsorted(ordered, torch.arange(rows + 1, device=index.device).to(dtype)).diff()
     return sum_segments(grad, counts, order)

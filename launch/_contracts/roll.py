@@ -90,4 +90,5 @@ ROLL_WITH_FILL: Op = Op(
     without_fill=lambda shifts, dims, fill: (shifts, dims, 0),
     vmap=_vmap,
     moved_axes=lambda x, shifts, dims, fill: dims or range(x.ndim),
+    name="roll",
 )

@@ -103,4 +103,5 @@ ROLL_ROWS: Op = Op(
     without_fill=_without_fill,
     vmap=_vmap,
     moved_axes=lambda x, shifts, offsets, shift, dim, *options: [dim, 0] if is_per_row(shifts) else [dim],
+    name="roll",
 )

@@ -4,14 +4,13 @@ import functools
 import math
 import operator
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 
 from tilemove.launch._plan.trace import Local, Trace
-from tilemove.triton_kernels.common.blocks import pack_axes
-from tilemove.triton_kernels.common.targets import VECTOR_BYTES, Target
 
+VECTOR_BYTES = 16  # the most that a GPU's thread moves at once
 WIDEST_WORD = 8
 GATHERED_WORD = 4  # Ascend gathers nothing wider
 # Elements past the end of a tile must not overflow int32 either.
@@ -62,6 +61,10 @@ class Layout(NamedTuple):
 
     def as_words(self, word: int) -> "Layout":
         return self._replace(word=word)
+
+    @property
+    def word_bytes(self) -> int:
+        return self.word or self.dtype.itemsize
 
     @property
     def is_empty(self) -> bool:
@@ -142,12 +145,12 @@ def base_word(*layouts: Layout, numeric: bool = False) -> int:
     return alignment(min(dtype.itemsize, WIDEST_WORD), *(layout.misalignment for layout in layouts))
 
 
-def float_name(dtype: torch.dtype, target: Target | None = None) -> str:
+def float_name(dtype: torch.dtype, has_float64: bool = True) -> str:
     """The float type in which gradients of `dtype` are stored, for a kernel that adds them."""
     name = str(dtype.to_real()).removeprefix("torch.")
     if name not in ("float16", "bfloat16", "float32", "float64"):
         raise TypeError(f"this gradient is a sum, which needs a float or complex dtype of 16 bits or more, got {dtype}")
-    if name == "float64" and target and not target.has_float64:
+    if name == "float64" and not has_float64:
         raise TypeError(f"this gradient is a sum, and Ascend has no float64 arithmetic for {dtype}; use float32")
     return name
 
@@ -191,18 +194,6 @@ def run_alignment(
     return 1 if _remainders(VECTOR_BYTES, in_bytes) else VECTOR_BYTES // word
 
 
-def widest_rows(
-    target: Target, axes: Sequence[Axis], word: int, strides: Iterable[int], layouts: Iterable[Layout], size_bucket: int
-) -> tuple[int, int]:
-    """By how much to widen the words of rows `strides` apart; and the wider words in an aligned vector, or 1."""
-    # Half-way widths each cost a compilation, which a small call does not repay.
-    aligned = run_alignment(axes, word, strides, layouts, half_way=size_bucket > 0 or not target.vectorises)
-    factor = min(aligned, WIDEST_WORD // word)
-    if not target.vectorises:  # its copies count bytes, so only a row that becomes a single word gains
-        return factor if factor > 1 and factor == axes[0].size else 1, 1
-    return factor, aligned // factor if aligned * word == VECTOR_BYTES else 1
-
-
 def widened(axes: Sequence[Axis], factor: int) -> list[Axis]:
     """The axes in words `factor` times as wide, where `factor` divides their `run_alignment`."""
     if factor == 1:
@@ -212,42 +203,15 @@ def widened(axes: Sequence[Axis], factor: int) -> list[Axis]:
     return [run, *outer] if run.size > 1 else outer
 
 
-def vector_words(word: int, layout: Layout, *multiples: int) -> int:
-    """Words in a vector, if the address and all of `multiples` keep to vector bounds, and otherwise 1."""
-    vector = VECTOR_BYTES // word
-    return 1 if _remainders(vector, multiples) | layout.misalignment else vector
-
-
 def stride_argument(stride: int) -> int | None:
     return UNIT_STRIDE if stride == 1 else stride
 
 
-def axis_arguments(axis: Axis | None, size: str, x_stride: str, y_stride: str) -> dict[str, int | None]:
-    """An axis under the names that a kernel gives its fields; there are none if there is no such axis."""
-    if axis is None:
-        return {}
-    return {size: axis.size, x_stride: stride_argument(axis.x), y_stride: stride_argument(axis.y)}
-
-
-def inner_arguments(axes: Sequence[Axis], count: int, x: str, y: str) -> dict[str, Any]:
-    """The first `count` axes as `size0`, `{x}_stride0` and so on."""
-    args: dict[str, Any] = {}
-    for k, axis in enumerate(axes[:count]):
-        args |= axis_arguments(axis, f"size{k}", f"{x}_stride{k}", f"{y}_stride{k}")
-    return args
-
-
-def outer_arguments(axes: Sequence[Axis], x: str, y: str) -> dict[str, Any]:
-    """The remaining axes. A kernel has arguments for the outermost, usually the batch; the others are compiled in."""
-    outermost = axis_arguments(axes[-1] if axes else None, "outer_size", f"{x}_outer_stride", f"{y}_outer_stride")
-    return {**outermost, "MORE_AXES": pack_axes([(*axis[:4], axis.x_size) for axis in axes[:-1]])}
-
-
-def needs_wide_offsets(word: int, *layouts: Layout) -> bool:
-    return any(nbytes >= NARROW_LIMIT * word for layout in layouts for nbytes in (layout.span, layout.nbytes))
+def volume(axes: Iterable[Axis]) -> int:
+    return math.prod(axis.size for axis in axes)
 
 
 def fits_int32(word: int, *layouts: Layout) -> bool:
-    """Whether even the sum of two offsets does."""
+    """Whether int32 holds the sum of any two offsets, in words of so many bytes, into any of `layouts`."""
     reaches = [(t.span, t.nbytes, *(stride * t.dtype.itemsize for stride in t.strides)) for t in layouts]
     return not any(2 * nbytes >= NARROW_LIMIT * word for reach in reaches for nbytes in reach)

@@ -4,7 +4,6 @@ import functools
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from types import SimpleNamespace
-from typing import Any
 
 import numpy
 import torch

@@ -9,6 +9,7 @@ class Signature:
 
     def __init__(self, schema: str, data: Sequence[str] | None = None) -> None:
         """`data` names the tensors whose elements are moved, by default the first. The others hold indices."""
+        self.name = schema.partition("(")[0].removeprefix("_")
         parameters, returns = schema.partition("(")[2].split(") -> ")
         declared = {name: kind for kind, name in map(str.split, parameters.split(","))}
         names = list(declared)

@@ -1,49 +1,61 @@
 """The backends: which one runs a device's tensors. Only a backend that runs kernels imports Triton."""
 
 import contextlib
+import dataclasses
 import functools
 import os
-import re
 import warnings
 import weakref
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import torch
 
-from tilemove.launch._runtime import installation
-from tilemove.triton_kernels.common.targets import ASCEND, GPU, INTERPRETER, Target
+from tilemove.launch._runtime import chips, installation
 
+# The folders of `triton_kernels`.
+ASCEND, SIMT = "ascend", "simt"
 # The storage formats in which an NPU tensor's strides describe its memory: NCHW, NHWC, ND and NCDHW.
 PLAIN_NPU_FORMATS = (0, 1, 2, 30)
-# The names of the chips in an Atlas A2 and A3. A bare "Ascend910B" is of the generation before.
-ASCEND_CHIPS = r"Ascend910(B\d|_93)"
+# Nothing in our kernels could fuse, and Triton 3.9 warns unless it is told.
+GPU_OPTIONS = {"enable_fp_fusion": False}
 
-# Plans hold their backend, so forcing another clears these.
+# Plans hold their backend and their configs, so changing either clears these.
 PLAN_CACHES: weakref.WeakSet[Any] = weakref.WeakSet()
 _forced: "Backend | None" = None
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Backend:
     name: str
-    target: Target  # whose configs and kernel forms are used
-    cores: int = 0  # the programs of a target that loops over tiles
+    kernels: str | None  # the folder that serves it
+    cores: int = 0  # an NPU's vector cores
     api: Any = None  # torch.npu or torch.cuda
     index: int = 0
+    options: Mapping[str, object] = dataclasses.field(default_factory=dict)  # for Triton's compiler
+    buffer_bytes: int = 0  # what a tile of `ascend/` must fit
     check_format: Callable[[torch.Tensor], None] | None = None  # refuses a tensor that the kernels would misread
     interpret: Callable[[Any, tuple[int], dict[str, Any]], None] | None = None  # (kernel, grid, arguments)
     tunes: bool = True
-    prefers: str | None = None  # the label of a config to use, where it suits, in place of the default
-    gathers: bool | None = None  # whether the forms that gather on chip are used; None leaves that to a trial
+    prefers: int | None = None  # the rank of the config to use for each call, where 0 is the default
+    gathers: bool | None = None  # whether the kernels that gather on chip are used; None leaves that to a trial
+    as_device: bool = False  # whether CPU tensors are treated as a device's are, so that the host reads no values
 
-    def size_bucket(self, output_bytes: int) -> int:
-        """Calls in a bucket share a tuning result. In bucket 0, launching takes longer than any config does.
+    @property
+    def is_ascend(self) -> bool:
+        return self.kernels == ASCEND
+
+    @property
+    def is_npu(self) -> bool:
+        """An Ascend 950 may run `simt/`, and is an NPU all the same."""
+        return self.cores > 0
+
+    def size_class(self, output_bytes: int) -> int:
+        """Calls of one class share a tuning result. In class 0, launching takes longer than any config does.
 
         So it is not tuned, and gets few variants. A preferred config is being checked, and is planned as if large.
         """
-        if output_bytes < 1 << 20 and not self.prefers:
+        if output_bytes < 1 << 20 and self.prefers is None:
             return 0
         return 1 if output_bytes < 32 << 20 else 2
 
@@ -60,11 +72,20 @@ class Backend:
 
 
 # Runs each operator's reference, and no kernel.
-TORCH = Backend("plain torch", Target("torch", compiles=False))
+TORCH = Backend("plain torch", None)
 
 
 def for_device(device: torch.device) -> Backend:
     return _forced or _detect(device)
+
+
+def cpu_stands_for_device() -> bool:
+    return _forced is not None and _forced.as_device
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """Older releases of torch_npu raise a plain RuntimeError."""
+    return isinstance(error, torch.OutOfMemoryError) or "NPU out of memory" in str(error)
 
 
 def default_device() -> torch.device:
@@ -87,8 +108,16 @@ def _detect(device: torch.device) -> Backend:
     if told_to_interpret:
         return _interpreter(device)
     if device.type == "npu":
-        return _ascend(device.index)
-    return Backend(torch.cuda.get_device_name(device), GPU, api=torch.cuda, index=device.index)
+        return npu(device.index, _chosen_folder() or ASCEND)
+    if _chosen_folder() == ASCEND:
+        raise ValueError(f"TILEMOVE_KERNELS=ascend is set, but {device} is a GPU; unset it")
+    return Backend(torch.cuda.get_device_name(device), SIMT, api=torch.cuda, index=device.index, options=GPU_OPTIONS)
+
+
+def _chosen_folder() -> str:
+    if (folder := os.environ.get("TILEMOVE_KERNELS", "")) not in ("", ASCEND, SIMT):
+        raise ValueError(f"TILEMOVE_KERNELS must be {ASCEND} or {SIMT}, got {folder!r}")
+    return folder
 
 
 def _interpreter(device: torch.device) -> Backend:
@@ -98,10 +127,21 @@ def _interpreter(device: torch.device) -> Backend:
             raise ValueError(fault)
         warnings.warn(f"{fault}; CPU tensors use plain torch", stacklevel=2)
         return TORCH
-    return Backend("Triton interpreter", INTERPRETER, interpret=lambda kernel, grid, args: kernel[grid](**args))
+    return Backend("Triton interpreter", SIMT, interpret=_interpret)
 
 
-def _ascend(index: int) -> Backend:
+def _interpret(kernel: Any, grid: tuple[int], args: dict[str, Any]) -> None:
+    """The interpreter takes no options from a launch, and asserts only if its own say `debug`."""
+    from triton.runtime.interpreter import interpreter_builder as builder
+
+    usual, builder.options = builder.options, dataclasses.replace(builder.options, debug=True, sanitize_overflow=False)
+    try:
+        kernel[grid](**args)
+    finally:
+        builder.options = usual
+
+
+def npu(index: int, folder: str) -> Backend:
     import triton
 
     if not installation.has_ascend_backend():
@@ -110,20 +150,27 @@ def _ascend(index: int) -> Backend:
             + installation.ascend_remedy()
         )
     api = torch.get_device_module("npu")
-    if not re.match(ASCEND_CHIPS, name := api.get_device_name(index)):
-        warnings.warn(
-            f"tilemove's kernels and configs are made for the Atlas A2 and A3 (Ascend 910B and 910_93), not {name}: "
-            "they may be slow there, or may not compile. `tilemove report` checks them", stacklevel=2,
-        )
+    name, check_format = api.get_device_name(index), functools.partial(_check_npu_format, _npu_format_getter())
     with api.device(index):
         cores = triton.runtime.driver.active.utils.get_device_properties(index)["num_vectorcore"]
-    return Backend(name, ASCEND, cores, api, index, check_format=_check_npu_format)
+    if folder == SIMT:
+        return Backend(f"{name}, SIMT", SIMT, cores, api, index, chips.simt_options(name), check_format=check_format)
+    if (chip := chips.named(name)) is None:
+        warnings.warn(
+            f"tilemove's kernels and configs are made for the Ascend 910B, 910_93 and 950, not {name}: "
+            "they may be slow there, or may not compile. `tilemove report` checks them", stacklevel=2,
+        )
+        chip = chips.ASCEND_910B
+    return Backend(name, ASCEND, cores, api, index, chip.options, chip.buffer_bytes, check_format)
 
 
-def _check_npu_format(tensor: torch.Tensor) -> None:
-    import torch_npu
+def _npu_format_getter() -> Callable[[torch.Tensor], int]:
+    """`torch_npu.get_npu_format` would look this overload up again for each tensor."""
+    return torch.ops.npu.get_npu_format.default
 
-    if (found := torch_npu.get_npu_format(tensor)) not in PLAIN_NPU_FORMATS:
+
+def _check_npu_format(format_of: Callable[[torch.Tensor], int], tensor: torch.Tensor) -> None:
+    if (found := format_of(tensor)) not in PLAIN_NPU_FORMATS:
         raise ValueError(
             f"a tensor of shape {tuple(tensor.shape)} is stored in the private NPU format {found}; "
             "convert it to ND with torch_npu.npu_format_cast(tensor, 2)"
@@ -134,6 +181,10 @@ def force(backend: Backend | None) -> None:
     """Send every call to `backend`, whatever its device: how tests and `inspect` reach absent hardware."""
     global _forced
     _forced = backend
+    forget_plans()
+
+
+def forget_plans() -> None:
     for plans in list(PLAN_CACHES):
         plans.clear()
 

@@ -1,5 +1,8 @@
 """A compiled kernel, called directly: past Triton's binding of arguments and its look-up of variants."""
 
+import operator
+import os
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -11,32 +14,37 @@ from tilemove.launch._runtime.backends import Backend
 Relaunch = Callable[..., None]
 # Since Triton 3.3 a compiled kernel is called with its compile-time arguments too; that release dropped this class.
 TAKES_CONSTEXPRS = not hasattr(triton.backends.compiler, "AttrsDescriptor")
+LARGEST_GRID = (1 << 31) - 1
+
+# Triton's autotuner and its interpreter both keep the state of a run in shared objects.
+LOCK = threading.RLock()
+os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK._at_fork_reinit)  # type: ignore[attr-defined]
 
 
 def count_programs(backend: Backend, tiles: int) -> int:
-    most = backend.target.largest_grid
-    if backend.target.loops_over_tiles:
-        return min(tiles, backend.cores, most)
-    if tiles > most:
-        raise ValueError(f"this layout needs {tiles} tiles, but one launch takes at most {most}; split the call")
+    if backend.is_ascend:
+        return min(tiles, backend.cores)
+    if tiles > LARGEST_GRID:
+        raise ValueError(f"this layout needs {tiles} tiles, but a launch takes at most {LARGEST_GRID}; split the call")
     return tiles
 
 
-def relauncher(backend: Backend, kernel: Any) -> Relaunch:
+def relauncher(backend: Backend, function: Any, kernel: Any) -> Relaunch:
+    """Return a launch of `kernel`, which is a compiled variant of the `triton.jit` function."""
     kernel[1, 1, 1]  # loads the binary and builds its launcher, which can fail as compiling can
     index, current_device = backend.index, backend.api.current_device if backend.api else lambda: backend.index
-    passed = None if TAKES_CONSTEXPRS else -1
+    passed = operator.itemgetter(*(p.num for p in function.params if TAKES_CONSTEXPRS or not p.is_constexpr))
 
     def through_triton(programs: int, *args: Any) -> None:
         if current_device() == index:
-            kernel[programs, 1, 1](*args[:passed])
+            kernel[programs, 1, 1](*passed(args))
         else:
             with backend.entered():
-                kernel[programs, 1, 1](*args[:passed])
+                kernel[programs, 1, 1](*passed(args))
 
-    if not backend.target.has_warps:  # Triton-Ascend's launcher differs from release to release
+    if backend.is_npu:  # Triton-Ascend's launcher differs from release to release
         return through_triton
-    run, function, metadata, hooks = kernel.run, kernel.function, kernel.packed_metadata, triton.knobs.runtime
+    run, handle, metadata, hooks = kernel.run, kernel.function, kernel.packed_metadata, triton.knobs.runtime
     current_stream = triton.runtime.driver.active.get_current_stream
 
     def directly(programs: int, *args: Any) -> None:
@@ -44,6 +52,6 @@ def relauncher(backend: Backend, kernel: Any) -> Relaunch:
         if profiled or current_device() != index:
             through_triton(programs, *args)
         else:
-            run(programs, 1, 1, current_stream(index), function, metadata, None, None, None, *args)
+            run(programs, 1, 1, current_stream(index), handle, metadata, None, None, None, *args)
 
     return directly

@@ -6,13 +6,14 @@ from typing import Any, TypeVar
 import torch
 
 from tilemove.launch._plan import memory, result
-from tilemove.launch._plan.arguments import choice, dense, matches_result
-from tilemove.launch._plan.fill import fill_bytes
-from tilemove.launch._plan.layout import Layout
+from tilemove.launch._plan.arguments import choice, dense, fits_memory, matches_result
+from tilemove.launch._plan.fill import fill_bytes, fill_period
+from tilemove.launch._plan.layout import Layout, base_word
 from tilemove.launch._plan.signature import Signature
 from tilemove.launch._plan.trace import Local, Plan, Trace
 from tilemove.launch._private import increment_version
-from tilemove.launch._runtime.backends import TORCH, Backend, for_device
+from tilemove.launch._runtime import launch_log, reports
+from tilemove.launch._runtime.backends import TORCH, Backend, cpu_stands_for_device, for_device
 from tilemove.launch._runtime.launch import Launch
 from tilemove.launch._runtime.plans import Plans
 
@@ -30,7 +31,8 @@ class EagerOp(Signature):
     - `dtype` is for a result that is not made of data.
 
     `sources` has, for each written tensor, the one that it receives. `choices` has each string's values. The reference
-    and the launcher get a `fill` as its bytes. If the data `may_overlap`, it is for `read_values` to refuse a clash.
+    and the launcher get a `fill` as its bytes. If the data `may_overlap`, it is for `read_values` to refuse a clash, and
+    the launcher is also told whether it must read all sources before it writes. `name` is the operator's in messages.
     """
 
     def __init__(
@@ -38,15 +40,16 @@ class EagerOp(Signature):
         numeric: bool = False, read_values: Callable[..., int | None] | None = None,
         dtype: Callable[..., torch.dtype] | None = None, data: Sequence[str] | None = None,
         sources: Mapping[str, str] | None = None, choices: Mapping[str, tuple[str, ...]] | None = None,
-        may_overlap: bool = False,
+        may_overlap: bool = False, name: str | None = None, ties_equals: bool = True, is_explained: bool = True,
     ) -> None:
         super().__init__(schema, data)
+        self.name, self._is_explained = name or self.name, is_explained
         self.sharing = self.data if may_overlap else ()
         self.sources, self.choices = sources or {}, choices or {}
-        self._shape, self._dtype, self._numeric = shape, dtype, numeric
+        self._shape, self._dtype, self._moved = shape, dtype, set(() if numeric else self.data)
         self._reference: Any = reference
         self._read_values: Any = read_values
-        self._plans = Plans(self._plan)
+        self._plans = Plans(self._plan, ties_equals)
 
     def launches(self, launcher: LaunchBuilder) -> LaunchBuilder:
         """A decorator. `launcher` takes the backend, the results and the operands, with layouts for the tensors.
@@ -57,10 +60,11 @@ class EagerOp(Signature):
         return launcher
 
     def run(self, args: list[Any]) -> Any:
-        """It may change the list."""
+        """Run the operator eagerly through its cached plans. `fill` and a size of None are replaced in `args`."""
         if self.check_at:
             check = args[self.check_at]
-            if check or (check is None and args[0].is_cpu) or (self.size_at and args[self.size_at] is None):
+            on_host = check is None and args[0].is_cpu and not cpu_stands_for_device()
+            if check or on_host or (self.size_at and args[self.size_at] is None):
                 self._wait_for_values(args)
         if self.fill_at and args[self.fill_at] is not None:
             args[self.fill_at] = fill_bytes(args[self.fill_at], args[0].dtype)
@@ -78,9 +82,13 @@ class EagerOp(Signature):
             choice(name, named[name], allowed)
         shapes = self._shape(*named.values())
         if self._dtype:
-            return {"out": (shapes, self._dtype(*named.values()))}
-        described = zip(self.outs, shapes if self.returns_list else [shapes], self.data, strict=False)
-        return {out: (shape, named[name].dtype) for out, shape, name in described if named[name] is not None}
+            results = {"out": (shapes, self._dtype(*named.values()))}
+        else:
+            described = zip(self.outs, shapes if self.returns_list else [shapes], self.data, strict=False)
+            results = {out: (shape, named[name].dtype) for out, shape, name in described if named[name] is not None}
+        for shape, dtype in results.values():
+            fits_memory(shape, dtype)
+        return results
 
     def _wait_for_values(self, args: list[Any]) -> None:
         self.check_tensors(args)
@@ -113,19 +121,58 @@ class EagerOp(Signature):
 
         backend, lasting = for_device(device), True
         has_work = bool(self.written) or not all(layout.is_empty for layout in results.values())
+        if launch_log.is_open() and self._is_explained:
+            trace.call(launch_log.note_call, self, *passed.values())
         if any(_is_lazy(passed[name].value) for name in given):
             returned = trace.call(self._run_resolved, *passed.values())
         elif backend is TORCH and has_work:
+            if launch_log.is_open():
+                trace.call(launch_log.note, trace.constant(launch_log.Entry(self.name)))
             returned = trace.call(self._run_reference, [layout.dtype for layout in results.values()], *passed.values())
+        elif has_work and seen.get("fill") and fill_period(seen["fill"]) > base_word(operands[0], results["out"]):
+            word, shape = base_word(operands[0], results["out"]), results["out"].shape
+            returned = trace.call(self._run_by_parts, word, shape, *passed.values())
         else:
+            checks = bool(self.check_at) and passed["check"].value is not False
+            if self.check_at:
+                trace.guard(f"check is {'' if checks else 'not '}False")
+            if self.sharing:
+                operands.append(checks and self._sources_may_be_written(trace, seen, passed))
             tensors = {name: passed[name] for name in given}
             launches = self._launcher(backend, *map(results.get, self.outs), *operands) if has_work else []
             launches = launches if isinstance(launches, list) else [launches]
-            lasting = _record_launches(trace, backend, launches, tensors, list(results.values()))
+            lasting = self._plan_launches(trace, backend, launches, tensors, list(results.values()), checks)
             returned = self._returned([tensors[name] for name in results])
         if written:
             trace.call(increment_version, tuple(passed[name] for name in written))
         return trace.plan(returned) if lasting else None, trace.present(returned)
+
+    def _sources_may_be_written(self, trace: Trace, seen: Mapping[str, Layout], passed: Mapping[str, Local]) -> bool:
+        targets, sources = ([name for name in names if seen[name]] for names in (self.sources, self.sources.values()))
+        pairs = [((seen[y], passed[y]), (seen[x], passed[x])) for y in targets for x in sources]
+        return any(y[1] is x[1] or memory.may_overlap(trace, y, x) for y, x in pairs)
+
+    def _plan_launches(
+        self, trace: Trace, backend: Backend, launches: Sequence[Launch], tensors: dict[str, Local],
+        results: Sequence[Layout], checks: bool,
+    ) -> bool:
+        """Add results and scratch to `tensors`, and launch. Return False if the plan is not one to keep."""
+        first = next(iter(tensors.values()))
+        if backend.check_format and launches:
+            for tensor in tensors.values():
+                trace.call(backend.check_format, tensor)
+        if backend.is_npu and launches and self._is_explained:
+            trace.call(reports.of_device(backend, first.value.device).poll)
+        scratch = (arg for launch in launches for arg in launch.args.values() if isinstance(arg, Layout))
+        for layout in (*results, *scratch):
+            if layout.name not in tensors:
+                tensors[layout.name] = trace.call(result.allocate, first, layout.shape, layout.strides, layout.dtype)
+        if not launches:
+            return True
+        from tilemove.launch._runtime import first_call  # it needs Triton
+
+        call = first_call.Call(trace, backend, self.name if self._is_explained else None, tensors, checks)
+        return all([first_call.plan_launch(call, launch) for launch in launches])  # noqa: C419  (each must run)
 
     def _repeats(self, trace: Trace, passed: Mapping[str, Local]) -> dict[str, str]:
         """The tensors that are an earlier one again, as a cache that is copied to itself. A plan reads those once."""
@@ -152,14 +199,25 @@ class EagerOp(Signature):
 
     def _run_reference(self, dtypes: Sequence[torch.dtype], *args: Any) -> Any:
         operands = (
-            result.as_words(arg) if name in self.data and arg is not None and not self._numeric else arg
+            result.as_words(arg) if name in self._moved and arg is not None else arg
             for name, arg in zip(self.operands, args, strict=False)
         )
         if self.written:
             with torch.inference_mode():  # a target may have been made in that mode
                 return self._reference(*operands)
         computed = zip(args[-len(self.outs):], self._listed(self._reference(*operands)), dtypes, strict=False)
-        return self._returned([result.deliver(y.contiguous().view(dtype), out) for out, y, dtype in computed])
+        return self._returned([result.deliver(result.dense(y).view(dtype), out) for out, y, dtype in computed])
+
+    def _run_by_parts(self, word: int, shape: tuple[int, ...], *args: Any) -> torch.Tensor:
+        """A kernel fills with one word. A fill that has several, as a complex128 may, takes a call for each."""
+        x, *others, out = args
+        out, at = x.new_empty(shape) if out is None else out, (self.fill_at or 0) - 1
+        fill = others[at]
+        for k, (x_part, y_part) in enumerate(zip(result.parts(x, word), result.parts(out, word), strict=True)):
+            others[at] = fill[k * word:(k + 1) * word]
+            with torch.inference_mode():  # `out` may have been made in that mode
+                self._plans.run([x_part, *others, y_part])
+        return out
 
     def _run_resolved(self, *args: Any) -> Any:
         """Kernels know nothing of conjugate and negative views, so torch resolves those in a pass of its own."""
@@ -176,22 +234,3 @@ class EagerOp(Signature):
 
 def _is_lazy(tensor: torch.Tensor) -> bool:
     return tensor.is_conj() or tensor.is_neg()
-
-
-def _record_launches(
-    trace: Trace, backend: Backend, launches: Sequence[Launch], tensors: dict[str, Local], results: Sequence[Layout]
-) -> bool:
-    """Add results and scratch to `tensors`, and launch. Gives False if a graph's capture may have put tuning off."""
-    first = next(iter(tensors.values()))
-    if backend.check_format and launches:
-        for tensor in tensors.values():
-            trace.call(backend.check_format, tensor)
-    for layout in (*results, *(arg for launch in launches for arg in launch.args.values() if isinstance(arg, Layout))):
-        if layout.name not in tensors:
-            tensors[layout.name] = trace.call(result.allocate, first, layout.shape, layout.strides, layout.dtype)
-    for launch in launches:
-        from tilemove.launch._runtime import first_call  # it needs Triton
-
-        first_call.record(trace, backend, launch, tensors)
-    tunable = any(launch.args.get("size_bucket") for launch in launches)
-    return not (tunable and backend.may_tune() and backend.capturing())

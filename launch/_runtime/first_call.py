@@ -1,165 +1,153 @@
-"""A launch in a new plan: choose a config, by tuning if need be, have Triton compile the kernel, and run it."""
+"""A launch in a new plan: choose a config, have Triton compile the kernel, run it, and have the plan do so."""
 
 import functools
-import json
-import os
-import subprocess
-import threading
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+import inspect
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
-import torch
 import triton
-import triton.language as tl
-from triton.errors import TritonError
-from triton.runtime.autotuner import Autotuner
 
 from tilemove.launch._plan.layout import Layout
 from tilemove.launch._plan.trace import Local, Trace
-from tilemove.launch._runtime import winners
+from tilemove.launch._runtime import choice, configs, launch_log, reports, variants
 from tilemove.launch._runtime.backends import Backend
-from tilemove.launch._runtime.compiled import Relaunch, count_programs, relauncher
-from tilemove.launch._runtime.launch import Launch
-from tilemove.launch._runtime.spare_cache import with_usable_cache
-from tilemove.launch._runtime.tuning import is_out_of_memory, tune
-from tilemove.triton_kernels.common.tuning import MOST_TIMED, Config, suitable
+from tilemove.launch._runtime.choice import Candidate, Trial
+from tilemove.launch._runtime.compiled import LOCK, Relaunch, count_programs
+from tilemove.launch._runtime.launch import Arguments, Launch
 
-WORDS = {1: tl.int8, 2: tl.int16, 4: tl.int32, 8: tl.int64}
-RETRIES = 2
-# Triton compiles an integer argument as int32, int64 or uint64, by its value.
-INTEGER_BOUNDS = (-(1 << 31), 1 << 31, 1 << 63)
-
-# Triton's autotuner and its interpreter both keep the state of a run in shared objects.
-LOCK = threading.RLock()
-os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK._at_fork_reinit)  # type: ignore[attr-defined]
+# The interpreter takes as long for a program as for a large tile.
+INTERPRETED_TILE, INTERPRETED_PROGRAMS = 1 << 17, 4
 
 
-def record(trace: Trace, backend: Backend, launch: Launch, tensors: Mapping[str, Local]) -> None:
-    """Run `launch`, and have the plan do so. `tensors` are by their layouts' names."""
-    pointers = {name: tensors[arg.name] for name, arg in launch.args.items() if isinstance(arg, Layout)}
-    args = arguments(backend, launch, tensors)
-    heuristics = launch.kernel.fn if isinstance(launch.kernel, Autotuner) else launch.kernel
+class Call(NamedTuple):
+    """What the launches of one call share. `tensors` are by their layouts' names."""
 
-    def prepared(config: Config | None, given: dict[str, Any]) -> list[Any]:
-        """A relaunch, and its arguments."""
-        bound = heuristics.bind(given | (config.all_kwargs() if config else {}))
-        values = [pointers.get(name, bound[name]) for name in heuristics.fn.arg_names]
-        programs = count_programs(backend, bound["tiles"])
-        return [build(backend, heuristics.fn, _now(trace, bound)), programs, *values]
+    trace: Trace
+    backend: Backend
+    operator: str | None  # None for a launch that no user asked for
+    tensors: Mapping[str, Local]
+    checks: bool  # whether its kernels report bad values
 
-    def rival(config: Config) -> Callable[[], None]:
-        return functools.partial(*trace.present(prepared(config, _now(trace, args))))
 
+class _Prepared(NamedTuple):
+    relaunch: Relaunch
+    programs: int
+    args: Arguments  # all of the kernel's, with layouts for its pointers
+    values: list[Any]  # the same, with tensors
+    options: Arguments  # for the compiler, beside the config's
+
+
+def plan_launch(call: Call, launch: Launch) -> bool:
+    """Run `launch`, and add it to the plan. Return False if a graph's capture may have put its tuning off."""
+    backend, errors = call.backend, []
     with LOCK, backend.entered():
-        config = _choose_config(backend, launch.kernel, args, rival) if heuristics is not launch.kernel else None
-        relaunch, programs, *values = prepared(config, args)
-    # Triton's variant depends on these too. Comparing them is what adds their guards to the plan.
-    _ = [value < bound for value in values if hasattr(value, "__index__") for bound in INTEGER_BOUNDS]
-    _ = [launch.args[name].misalignment == 0 for name in pointers]
-    trace.call(relaunch, programs, *values)
+        for candidate, origin in choice.in_order_of_choice(
+            backend, str(call.operator), launch, functools.partial(_trial, call)
+        ):
+            if backend.interpret and backend.prefers is None and candidate.config and origin == "default":
+                candidate = _enlarged(call.trace, candidate)
+            try:
+                prepared = _prepare(call, candidate, call.checks)
+                break
+            except Exception as error:  # each release of each compiler has its own kinds of error
+                choice.log_failure(str(call.operator), candidate, error)
+                errors.append(error)
+        else:
+            if launch.kernel in configs.GIVEN:
+                name = configs.name_of(launch.kernel)
+                raise ValueError(f"no config that was given for {name} compiles: {errors[0]}") from errors[0]
+            raise errors[0]
+    if launch_log.is_open() and call.operator:
+        call.trace.call(_noting(call.operator, candidate, origin, prepared), prepared.programs, *prepared.values)
+    call.trace.call(prepared.relaunch, prepared.programs, *prepared.values)
+    return not (choice.may_be_tuned(launch) and backend.may_tune() and backend.capturing())
 
 
-def arguments(backend: Backend, launch: Launch, tensors: Mapping[str, Local]) -> dict[str, Any]:
-    """As a call of the decorated kernel takes them."""
-    args = launch.args | {"TARGET": backend.target, "cores": backend.cores}
-    if backend.target.has_warps:
-        args["enable_fp_fusion"] = False  # nothing here could fuse, and Triton 3.9 warns unless it is told
-    return args | {
-        name: triton.reinterpret(tensors[arg.name].value, WORDS[arg.word or arg.dtype.itemsize])
-        for name, arg in args.items() if isinstance(arg, Layout)
-    }
+@functools.cache
+def _defaults(function: Any) -> dict[str, Any]:
+    parameters = inspect.signature(function).parameters.values()
+    return {each.name: None if each.default is each.empty else each.default for each in parameters}
 
 
-def _now(trace: Trace, args: dict[str, Any]) -> dict[str, Any]:
-    """With each Variable's present value."""
-    return {name: trace.present(value) for name, value in args.items()}
+def _tiles(launch: Launch, constants: Arguments) -> int:
+    return launch.tiles({**launch.args, **constants}) if callable(launch.tiles) else launch.tiles
 
 
-def build(backend: Backend, function: Any, args: dict[str, Any]) -> Relaunch:
-    """The variant of a `triton.jit` function for `args`."""
-    if backend.interpret:
-        types = {name: arg.dtype for name, arg in args.items() if isinstance(arg, triton.TensorWrapper)}
-        return functools.partial(_interpret, backend, function, types)
-
-    def compile_and_load() -> Relaunch:
-        variant = function.run(grid=(1,), warmup=True, **args)
-        variant = variant.result() if hasattr(variant, "result") else variant  # under `triton.AsyncCompileMode`
-        return relauncher(backend, variant)
-
-    return _despite_crashes(lambda: with_usable_cache(compile_and_load))
-
-
-def _interpret(backend: Any, function: Any, types: dict[str, Any], programs: int, *values: Any) -> None:
-    args = dict(zip(function.arg_names, values, strict=True))
-    with LOCK, backend.entered():
-        backend.interpret(function, (programs,), args | {k: triton.reinterpret(args[k], t) for k, t in types.items()})
-
-
-def _choose_config(
-    backend: Backend, tuner: Any, args: dict[str, Any], rival: Callable[[Config], Callable[[], None]]
-) -> Config:
-    configs = suitable(tuner.configs, args)
-    default = _labelled(configs, backend.prefers) or configs[0]
-    if default.kwargs.get("ON_CHIP") and len(configs) > 1 and not _compiles(default, rival):
-        configs = configs[1:]  # it nearly fills the buffer, which another compiler may plan differently
-        default = configs[0]
-    if not args["size_bucket"] or len(configs) == 1 or not backend.may_tune():
-        return default
-    key = _tuning_key(backend, tuner, args, configs)
-    if stored := _labelled(configs, winners.recall(key)):
-        return stored if _compiles(stored, rival) else configs[0]
-    if winners.forbid_tuning() or backend.capturing():
-        return default
-    return _tuned(tuner, configs, rival, args, key) or default
+def _prepare(call: Call, candidate: Candidate, checks: bool) -> _Prepared:
+    (launch, config), backend = candidate, call.backend
+    function, settings = configs.function_of(launch.kernel), configs.settings(config) if config else {}
+    defaults, tensors, options = _defaults(function.fn), dict(call.tensors), dict(backend.options)
+    constants = {name: value for name, value in settings.items() if name in defaults}
+    _check_tile(backend, constants)
+    args = defaults | launch.args | constants
+    if checks and "errors_ptr" in defaults and "errors_ptr" not in launch.args:
+        if backend.is_npu:
+            word = reports.of_device(backend, next(iter(tensors.values())).value.device).word_of[str(call.operator)]
+            args["errors_ptr"], tensors["errors"] = Layout.of(word, "errors"), call.trace.constant(word)
+        else:
+            args["CHECK"], options["debug"], options["sanitize_overflow"] = call.operator, True, False
+    args = {name: value if name.islower() else variants.map_leaves(_fixed, value) for name, value in args.items()}
+    tuned = {name: value for name, value in settings.items() if name not in defaults}
+    if backend.is_npu and not backend.is_ascend:  # the SIMT mode would take 32 warps
+        tuned.setdefault("num_warps", 4)
+    programs = count_programs(backend, _tiles(launch, constants))
+    relaunch = variants.build(backend, function, args, options | tuned, f"{call.operator}: {candidate.title}")
+    values = [
+        variants.map_leaves(lambda arg: tensors[arg.name], value) if variants.layouts_in(value) else value
+        for value in args.values()
+    ]
+    return _Prepared(relaunch, programs, args, values, {k: v for k, v in options.items() if k not in tuned})
 
 
-def _labelled(configs: Sequence[Config], label: str | None) -> Config | None:
-    return next((config for config in configs if config.label == label), None)
+def _fixed(value: Any) -> Any:
+    """A constant is compiled in, so the plan must hold for this value alone."""
+    return int(value) if hasattr(value, "symbol") else value
 
 
-def _compiles(config: Config, compiled: Callable[[Config], Any]) -> bool:
-    """A stored winner serves a whole kind of call, and may not fit the chip for each of them."""
-    try:
-        compiled(config)
-    except TritonError:
-        return False
-    return True
+def _check_tile(backend: Backend, constants: Arguments) -> None:
+    for name, value in constants.items():
+        if type(value) is not int or value < 1 or value.bit_count() > 1:
+            raise ValueError(f"{name} must be a power of two, got {value!r}")
+    if backend.buffer_bytes and math.prod(constants.values()) > backend.buffer_bytes:
+        raise ValueError(f"the tile is larger than the {backend.buffer_bytes} bytes of the chip's buffer")
 
 
-def _despite_crashes(compile_and_load: Callable[[], Any]) -> Any:
-    """A pass of Triton-Ascend 3.2.0 reads freed memory, so its compiler now and then dies on code that it accepts."""
-    for _ in range(RETRIES):
-        try:
-            return compile_and_load()
-        except Exception as error:
-            cause = error.__context__
-            if not isinstance(cause, subprocess.CalledProcessError) or cause.returncode >= 0:
-                raise
-    return compile_and_load()
+def _trial(call: Call, candidate: Candidate) -> Trial:
+    """A kernel that advances its state is timed without its checks, since many runs would take that out of range."""
+    state = candidate.launch.kernel.restore_value
+    prepared = _prepare(call, candidate, call.checks and not state)
+    bound = functools.partial(prepared.relaunch, *call.trace.present([prepared.programs, *prepared.values]))
+    return Trial(bound, [call.tensors[candidate.launch.args[name].name].value for name in state])
 
 
-def _tuning_key(backend: Backend, tuner: Any, args: dict[str, Any], configs: list[Config]) -> str:
-    """The tuner's own key, and what else a stored result depends on."""
-    kernel = tuner.fn.fn
-    types = [value.dtype for value in args.values() if isinstance(value, triton.TensorWrapper)]
-    return json.dumps([
-        backend.name, kernel.__name__, kernel.cache_key, triton.__version__,
-        *map(str, [*(args[name] for name in tuner.keys), *types]), [config.label for config in configs[:MOST_TIMED]],
-    ])
+def _enlarged(trace: Trace, candidate: Candidate) -> Candidate:
+    """Return the candidate with a tile that covers the call in a few programs."""
+    launch, constants = candidate.launch, dict(candidate.config.kwargs)  # type: ignore[union-attr]
+    if launch.kernel in configs.GIVEN or not callable(launch.tiles):
+        return candidate
+
+    def programs(tile: Arguments) -> int:
+        return trace.present(_tiles(launch, tile))
+
+    while programs(constants) > INTERPRETED_PROGRAMS and math.prod(constants.values()) < INTERPRETED_TILE:
+        doubled = min(({**constants, name: 2 * value} for name, value in constants.items()), key=programs)
+        if programs(doubled) >= programs(constants):
+            break
+        constants = doubled
+    return Candidate(launch, triton.Config(constants))
 
 
-def _tuned(
-    tuner: Any, configs: Sequence[Config], relaunch: Callable[[Config], Callable[[], None]], args: dict[str, Any],
-    key: str,
-) -> Config | None:
-    """The winner, or None if the device is too full for the buffer with which Triton's timer flushes the cache."""
-    state = [args[name].base for name in tuner.restore_value]
-    try:
-        with torch.inference_mode():  # state made in that mode can be restored only in it
-            winner, rivals = tune(tuner.fn, configs[:MOST_TIMED], relaunch, state)
-    except RuntimeError as error:
-        if is_out_of_memory(error):
-            return None
-        raise
-    winners.remember(key, winner.label, rivals)
-    return winner
+def _noting(operator: str, candidate: Candidate, origin: str, prepared: _Prepared) -> Relaunch:
+    kernel, config = candidate.launch.kernel, candidate.config
+
+    def note(programs: int, *values: Any) -> None:
+        args = {
+            name: variants.with_word_types(planned, value)
+            for (name, planned), value in zip(prepared.args.items(), values, strict=True)
+            if not (config and name in config.kwargs)
+        }
+        name = configs.name_of(kernel)
+        launch_log.note(launch_log.Entry(operator, kernel, name, (programs,), config, origin, args | prepared.options))
+
+    return note

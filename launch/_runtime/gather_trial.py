@@ -14,21 +14,23 @@ from tilemove.launch._runtime.eager_op import EagerOp
 from tilemove.launch._runtime.launch import Launch
 
 BLOCK = 2048
+# What the trial covers. A verdict that knew less of it is not used.
+TRIED = "gather", "cat", "divide"
 # Trials that the compiler refused. Only a new process asks it again.
 _refused: set[str] = set()
 
 
-def can_gather(backend: Backend, device: torch.device, size_bucket: int) -> bool:
-    """The stored verdict. With none, the trial runs if a call of this size may tune, and otherwise the answer is no."""
-    if backend.gathers is not None or not backend.target.gathers_floats:
-        return backend.gathers is not False
+def can_gather(backend: Backend, device: torch.device) -> bool:
+    """Return the stored verdict. With none, the trial runs now, unless a graph is being captured."""
+    if backend.gathers is not None:
+        return backend.gathers
     from triton.errors import TritonError
 
     from tilemove.launch._runtime import winners
 
-    key = json.dumps(["gather", backend.name, *_compilers()])
+    key = json.dumps([winners.TRIAL, backend.name, *_compilers(), *TRIED])
     verdict = winners.recall(key)
-    if verdict is None and size_bucket and backend.may_tune() and not backend.capturing() and key not in _refused:
+    if verdict is None and not backend.capturing() and key not in _refused:
         try:
             verdict = winners.EXACT if _keeps_every_bit(device) else winners.INEXACT
         except Exception as error:  # a missing tool or a full device says nothing of the gather, so nothing is stored
@@ -51,14 +53,14 @@ def _compilers() -> list[str]:
     return [triton.__version__, *([os.path.realpath(cann), str(os.path.getmtime(cann))] if cann else [])]
 
 
-_REVERSE = EagerOp("reverse_blocks(Tensor x) -> Tensor", shape=lambda x: x.shape)
+_REVERSE = EagerOp("reverse_blocks(Tensor x) -> Tensor", shape=lambda x: x.shape, is_explained=False)
 
 
 @_REVERSE.launches
-def _launch(backend: Backend, y: Layout, x: Layout) -> Launch:
-    from tilemove.triton_kernels.common.on_chip import reverse_blocks
+def _build_launch(backend: Backend, y: Layout, x: Layout) -> Launch:
+    from tilemove.triton_kernels.ascend.trial import trial_kernel
 
-    return Launch(reverse_blocks, x_ptr=x, y_ptr=y, tiles=x.numel // BLOCK, BLOCK=BLOCK)
+    return Launch(trial_kernel, x.numel // BLOCK, x_ptr=x, y_ptr=y, blocks=x.numel // BLOCK, LANES=BLOCK)
 
 
 def _keeps_every_bit(device: torch.device) -> bool:

@@ -23,6 +23,14 @@ class Plans:
         self._recent: list[Plan] = [lambda *args: MISS]
         self._by_shape: dict[Any, Plan] = {}
         self._histories: dict[Any, dict[str, Any]] = {}
+        self._aside: tuple[list[Plan], dict[Any, Plan]] | None = None
+
+    def set_aside(self) -> None:
+        """Plan every call anew, until `take_back`."""
+        self._aside, self._recent, self._by_shape = (self._recent, self._by_shape), [lambda *args: MISS], {}
+
+    def take_back(self) -> None:
+        (self._recent, self._by_shape), self._aside = self._aside or ([lambda *args: MISS], {}), None
 
     def run(self, args: Sequence[Any]) -> Any:
         """Try the plan that last served the first tensor's shape or, for a new shape, the latest."""

@@ -1,57 +1,58 @@
-"""Timing a kernel's configs with Triton's autotuner.
+"""Running a kernel's own autotuner, on launches that are compiled and bound already.
 
-Left to itself, it times whole launches: heuristics, the binding of arguments and copies of restored tensors. Those
-take longer than most of our kernels, so here it is given kernels that are compiled and bound already.
+Left to itself, the tuner would time the binding of arguments and the copies of restored tensors too. Those take longer
+than most of our kernels.
 """
 
+import contextlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
+import triton
 from triton.errors import TritonError
-from triton.runtime import autotuner
+from triton.runtime.autotuner import Autotuner
 
-from tilemove.triton_kernels.common.tuning import Config, time_briefly
-
-Relaunch = Callable[[], None]
+Call = Callable[[], None]
+QUANTILES = 0.5, 0.2, 0.8
 
 
 class _Relaunches:
-    """Stands for the kernel under the autotuner."""
+    """Stands for the `triton.jit` function under the autotuner."""
 
-    arg_names = ()
+    def __init__(self, function: Any, calls: Mapping[triton.Config, Call]) -> None:
+        self.fn, self.is_timed = function, False
+        self._calls = {tuple(config.all_kwargs().items()): call for config, call in calls.items()}
 
-    def __init__(self, kernel: Any, relaunches: dict[Config, Relaunch]) -> None:
-        self.fn, self.is_timed = kernel, False
-        self._by_options = {tuple(config.all_kwargs().values()): call for config, call in relaunches.items()}
-
-    def run(self, **options: Any) -> None:
+    def run(self, size_class: int, **settings: Any) -> None:
         if self.is_timed:  # the autotuner ends by running the winner, which is left to the plan
-            self._by_options[tuple(options.values())]()
+            self._calls[tuple(settings.items())]()
 
 
-def tune(
-    kernel: Any, configs: Sequence[Config], compile_config: Callable[[Config], Relaunch], state: Sequence[torch.Tensor]
-) -> tuple[Config, dict[str, float | None]]:
-    """The quickest config, and each one's microseconds, or None if it failed.
+@contextlib.contextmanager
+def _with_fields(kernel: Autotuner, **fields: Any) -> Iterator[None]:
+    before = {name: getattr(kernel, name, None) for name in fields}
+    vars(kernel).update(fields)
+    try:
+        yield
+    finally:
+        vars(kernel).update(before)
 
-    `state` are the tensors that the kernel updates, which the timed runs must leave as they were.
+
+def microseconds(
+    kernel: Autotuner, calls: Mapping[triton.Config, Call], size_class: int, state: Sequence[torch.Tensor]
+) -> dict[triton.Config, float]:
+    """Return the time of each config's call, or infinity if it fails. The caller holds `compiled.LOCK`.
+
+    `state` are the tensors that the kernel updates, which are left as they were.
     """
-    relaunches, errors = {}, []
-    for config in configs:
-        try:
-            relaunches[config] = compile_config(config)
-        except Exception as error:  # each release of each compiler has its own kinds of error
-            errors.append(error)
-    if not relaunches:
-        raise errors[0]
-    saved, stand_in = [tensor.clone() for tensor in state], _Relaunches(kernel, relaunches)
+    saved, stand_in, timer = [tensor.clone() for tensor in state], _Relaunches(kernel.fn, calls), kernel.do_bench
 
-    def timer(call: Relaunch, quantiles: Sequence[float]) -> Any:
+    def timed(call: Call, quantiles: Sequence[float]) -> Sequence[float]:
         stand_in.is_timed = True
         try:
-            return time_briefly(call, quantiles)
+            return timer(call, quantiles=quantiles)
         except TritonError:
             return [math.inf] * len(quantiles)
         finally:
@@ -59,13 +60,14 @@ def tune(
             for tensor, before in zip(state, saved, strict=True):
                 tensor.copy_(before)
 
-    tuner = autotuner.autotune(list(relaunches), key=[], do_bench=timer)(stand_in)
-    tuner.cache_results, tuner.configs_timings = False, {}  # it does not time a lone config
-    tuner.run()
-    medians = {config: 1e3 * tuner.configs_timings.get(config, [math.inf])[0] for config in configs}
-    return tuner.best_config, {config.label: us if math.isfinite(us) else None for config, us in medians.items()}
+    def no_hook(*args: Any, **keywords: Any) -> None:
+        """`timed` restores the state, once for each config."""
 
-
-def is_out_of_memory(error: Exception) -> bool:
-    """Older releases of torch_npu raise a plain RuntimeError."""
-    return isinstance(error, torch.OutOfMemoryError) or "NPU out of memory" in str(error)
+    if len(calls) == 1:  # the tuner times no lone config
+        return {config: 1e3 * timed(call, QUANTILES)[0] for config, call in calls.items()}
+    with _with_fields(
+        kernel, fn=stand_in, configs=list(calls), early_config_prune=None, cache={}, cache_results=False,
+        do_bench=timed, pre_hook=no_hook, post_hook=no_hook,
+    ):
+        kernel.run(size_class=size_class)
+    return {config: 1e3 * kernel.configs_timings[config][0] for config in calls}

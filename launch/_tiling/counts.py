@@ -2,17 +2,18 @@
 
 from collections.abc import Sequence
 
+import torch
+
 from tilemove.launch._plan.layout import Layout
 from tilemove.launch._runtime.backends import Backend
 from tilemove.launch._runtime.launch import Launch
-from tilemove.triton_kernels.common.blocks import cdiv
+from tilemove.launch._tiling import planners
+from tilemove.triton_kernels.sizes import cdiv
 
-# Counts saturate here. No output is this long, and a tile of them still sums within int64.
+# The kernels' sums saturate here.
 LARGEST_COUNT = 1 << 48
 # Up to this many tiles, one program that does everything is quicker than a second launch.
 SERIAL_TILES = 4
-# Ascend takes the running sums of a tile one by one, wanted or not.
-MOST_SUMS = 256
 
 
 def ends_shape(counts: Layout, block: int) -> Sequence[int]:
@@ -24,33 +25,32 @@ def sum_blocks(backend: Backend, ends: Layout, counts: Layout, block: int, stric
 
     Counts `[B, N]` give each sample its own.
     """
-    from tilemove.triton_kernels.common.counts import TILE_COUNTS, block_sums
-
-    def tile_of(source: Layout, size: int) -> int:
-        tile = TILE_COUNTS[backend.target]
-        if backend.target.pads_buffer:  # a strided count takes a whole block of the buffer
-            return max(min(tile if source.step is None else tile // 4, MOST_SUMS * size), size)
-        return tile
-
-    def sums(source: Layout, size: int, running: bool) -> Launch:
-        (*batch, n), tile = source.shape, tile_of(source, size)
-        in_halves = backend.target.box_masks_only and source.step is None
-        return Launch(
-            block_sums, counts_ptr=source.as_words(4) if in_halves else source, sums_ptr=ends, stride=source.step, n=n,
-            limit=LARGEST_COUNT, negative=LARGEST_COUNT if strict else 0,
-            batch_stride=source.strides[0] if batch else None, sample_tiles=cdiv(n, tile),
-            tiles=(batch[0] if batch else 1) * (1 if running else cdiv(n, tile)),
-            COUNTS=size, RUNNING=running, BLOCK=tile, HALVES=source.halves if in_halves else 0,
-        )
-
-    if counts.shape[-1] <= SERIAL_TILES * tile_of(counts, block):
-        return [sums(counts, block, running=True)]
-    return [sums(counts, block, running=False), sums(ends, 1, running=True)]
+    block_sums = planners(backend).block_sums
+    at_once = block_sums(backend, ends, counts, block, running=True, strict=strict)
+    if counts.shape[-1] <= SERIAL_TILES * at_once.args["SPAN"]:
+        return [at_once]
+    running = block_sums(backend, ends, ends, 1, running=True, strict=strict)
+    running.args["errors_ptr"] = None  # its counts are the first launch's sums
+    return [block_sums(backend, ends, counts, block, running=False, strict=strict), running]
 
 
-def split_batch(counts: Layout, *data: Layout) -> tuple[int | None, list[Layout], list[int]]:
-    """The batch's size, or None for no batch; and each tensor's layout within a sample, and stride between them."""
-    if len(counts.shape) == 1:
-        return None, [counts, *data], [0] * (1 + len(data))
-    samples = [layout._replace(shape=layout.shape[1:], strides=layout.strides[1:]) for layout in (counts, *data)]
-    return counts.shape[0], samples, [layout.strides[0] for layout in (counts, *data)]
+def after_block_sums(backend: Backend, counts: Layout, launch: Launch) -> list[Launch]:
+    """Give `launch` the `ends_ptr` that goes with its COUNTS, and return it after those that write there."""
+    block = launch.args["COUNTS"]
+    if counts.shape[-1] <= block:  # the kernel sums a single block itself
+        return [launch]
+    launch.args["ends_ptr"] = ends = Layout.fresh("ends", ends_shape(counts, block), torch.int64, counts.device)
+    return [*sum_blocks(backend, ends, counts, block), launch]
+
+
+def with_batch(counts: Layout, *data: Layout) -> list[Layout]:
+    """Return each layout with a batch axis, which has length 1 unless `counts` has one."""
+    if len(counts.shape) == 2:
+        return [counts, *data]
+    return [layout._replace(shape=(1, *layout.shape), strides=(0, *layout.strides)) for layout in (counts, *data)]
+
+
+def partial_sums(out: Layout, word: int, width: int, chunks: int) -> tuple[Layout, Layout]:
+    """Return scratch for the parts of the segments that cross `chunks` in all, and for the notes on those."""
+    partial = Layout.fresh("partial", [2 * chunks, width], torch.int64 if word == 8 else torch.int32, out.device)
+    return partial, Layout.fresh("notes", [2 * chunks], torch.int64, out.device)

@@ -1,29 +1,75 @@
-"""The arguments of the kernels that compute positions, and turn them into slots through a block table."""
+"""What the planners of `advance_step` and `slot_mapping` share."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import NamedTuple
 
-from tilemove.launch._plan.layout import NARROW_LIMIT, Layout, fits_int32
-from tilemove.launch._runtime.backends import Backend
-from tilemove.launch._runtime.gather_trial import can_gather
-from tilemove.triton_kernels.common.blocks import BUFFER_BLOCK
-from tilemove.triton_kernels.common.targets import Target
+from tilemove.launch._plan.layout import Layout
 
-# A page size under this multiplies 16 bits within int32.
-NARROW_PAGE = 1 << 15
+# A step of more entries than this is tuned apart from smaller ones.
+SMALL_STEP = 2048
 
 
-def table_arguments(target: Target, table: Layout, page_size: int, *reaches: int) -> dict[str, Any]:
-    """`reaches` are the greatest positions, and other numbers, that the kernel computes with."""
-    narrow = page_size < NARROW_PAGE and fits_int32(4, table) and all(2 * reach < NARROW_LIMIT for reach in reaches)
-    by_rows = narrow and target.box_masks_only and table.span >= BUFFER_BLOCK
-    return {
-        "table_ptr": None if table.is_empty else table.as_words(4),  # it has no first entry to read
-        "extent": table.span // 4 if by_rows else None, "width": table.shape[1],
-        "TABLE_HALVES": table.halves, "PAGE_SIZE": page_size, "WIDE": not narrow, "ON_CHIP": False,
-    }
+class Step(NamedTuple):
+    """A call of `advance_step`. Its `tensors` have the kernels' names, in the kernels' order."""
+
+    tensors: Mapping[str, Layout]
+    page_size: int
+    queries: int
+    entries: int | None  # of each request, in speculative decoding
+    cann_cores: int | None
+
+    @property
+    def table(self) -> Layout:
+        return self.tensors["table"]
+
+    @property
+    def requests(self) -> int:
+        return self.table.shape[0]
+
+    @property
+    def size_class(self) -> int:
+        return 1 if self.requests * (self.entries or 1) <= SMALL_STEP else 2
+
+    @property
+    def reach(self) -> int:
+        """The positions that the table serves. CANN's kernel reads all its rows as one."""
+        return self.table.shape[1] * self.page_size * (self.requests if self.cann_cores else 1) + self.requests
+
+    def row_strides(self) -> dict[str, int]:
+        """Return the strides from request to request of a speculative step, whose state may be flat."""
+        return {
+            f"{name}_row_stride": layout.strides[0] * (self.entries or 1 if len(layout.shape) == 1 else 1)
+            for name, layout in self.tensors.items() if name != "accepted"
+        }
 
 
-def searches_on_chip(backend: Backend, *vectors: Layout) -> bool:
-    """A strided vector would take too much of the buffer. These calls are all small, so any may try the gather."""
-    suits = backend.target.box_masks_only and all(vector.is_unit_stepped for vector in vectors)
-    return suits and can_gather(backend, vectors[0].device, size_bucket=1)
+class Slots(NamedTuple):
+    """A call of `slot_mapping`."""
+
+    out: Layout
+    table: Layout
+    positions: Layout
+    offsets: Layout
+    index: Layout | None
+    page_size: int
+    ranks: int
+    rank: int
+    interleave: int
+
+    @property
+    def layouts(self) -> list[Layout]:
+        return [layout for layout in self[:5] if isinstance(layout, Layout)]
+
+    @property
+    def reach(self) -> int:
+        height, width = self.table.shape
+        return (max(width, 1) * self.page_size + self.interleave) * self.ranks + height
+
+    def arguments(self) -> dict[str, object]:
+        """Return those that all its kernels take alike."""
+        return {
+            "offsets_ptr": self.offsets, "segments": self.offsets.numel - 1, "rows": self.out.numel,
+            "table_row_stride": self.table.strides[0], "height": self.table.shape[0], "width": self.table.shape[1],
+            "index_ptr": self.index, "rank": self.rank,
+            "PAGE_SIZE": self.page_size, "RANKS": self.ranks, "INTERLEAVE": self.interleave,
+        }

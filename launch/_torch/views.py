@@ -19,10 +19,9 @@ from typing import Any, NamedTuple
 
 import torch
 
-from tilemove.launch._torch.library import name_of
 from tilemove.launch._plan.memory import overlap
 from tilemove.launch._plan.symbolic import surely
-from tilemove.launch._torch.library import Operator, define, written
+from tilemove.launch._torch.library import Operator, define, name_of, written
 
 # Torch's caches of compiled graphs know nothing of our rules, so each graph with a write holds this number, as a spare
 # integer. Raise it when a graph that earlier rules compiled must not run again.

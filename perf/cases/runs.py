@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 import torch
 
+SECTOR = 32  # the fewest bytes that a device reads from memory
+
 
 def places(shape: Sequence[int], strides: Sequence[int], offset: int = 0) -> torch.Tensor:
     """Each element's place in its storage, counted from 1, so that a 0 in a result is padding."""

@@ -13,9 +13,8 @@ import numpy
 import triton.language as tl
 from triton.runtime import JITFunction, interpreter
 
-from tilemove.launch._runtime.backends import Backend
+from tilemove.launch._runtime.backends import SIMT, Backend
 from tilemove.perf.inspection.replacing import replaced
-from tilemove.triton_kernels.common.targets import INTERPRETER
 
 
 @functools.cache
@@ -41,12 +40,11 @@ def run(kernel: Any, grid: tuple[int], args: dict[str, Any]) -> None:
             (JITFunction, "__call__", _call_helper),
             (interpreter.InterpretedFunction, "__call__", _call_helper),
             (interpreter, "_patch_lang_tensor", patch_tensor_for_numpy),
-            # Outside debug mode the overflow checks are computed and thrown away.
-            (builder, "options", dataclasses.replace(builder.options, sanitize_overflow=False)),
+            (builder, "options", dataclasses.replace(builder.options, debug=True, sanitize_overflow=False)),
         ):
             undo.enter_context(replaced(owner, name, value))
         undo.callback(interpreter._patch_lang(tl.cdiv.fn).restore)  # for tl.sum and its like, which use tl.core
         _interpreted(kernel.fn)[grid](**args)
 
 
-BACKEND = Backend("Triton interpreter", INTERPRETER, interpret=run)
+BACKEND = Backend("Triton interpreter", SIMT, interpret=run)

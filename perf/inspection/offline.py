@@ -10,20 +10,21 @@ import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
+from tilemove.launch._plan.arguments import leaves
 from tilemove.launch._runtime import backends
 from tilemove.launch._runtime.compiled import TAKES_CONSTEXPRS
-from tilemove.launch._runtime.first_call import WORDS
+from tilemove.launch._runtime.variants import WORDS, map_leaves
 from tilemove.perf.inspection import interpreting
 from tilemove.perf.inspection.gpu import executor
 from tilemove.perf.inspection.gpu.machine import Access, Counts
 from tilemove.perf.inspection.gpu.parser import parse
 from tilemove.perf.inspection.replacing import replaced
-from tilemove.triton_kernels.common.targets import GPU
 
 # Pointers to what steers a kernel, as opposed to the payload.
 STEERING = (
     "counts_ptr", "halves_ptr", "ends_ptr", "sums_ptr", "table_ptr", "partial_ptr", "notes_ptr", "order_ptr",
     "index_ptr", "offsets_ptr", "starts_ptr", "pages_ptr", "shifts_ptr", "sources_ptr", "lengths_ptr",
+    "partial_y_ptr", "errors_ptr",
 )
 GPU_TARGETS = {"sm90": GPUTarget("cuda", 90, 32), "gfx942": GPUTarget("hip", "gfx942", 64)}
 
@@ -43,20 +44,28 @@ class Launched(NamedTuple):
         return self.source.fn.__name__
 
     def tensors(self) -> dict[str, torch.Tensor]:
-        return {name: value for name, value in self.args.items() if isinstance(value, torch.Tensor)}
+        """Return the pointers by name. Those in a tuple get their places added."""
+        return {
+            f"{name}[{place}]" if type(value) is tuple else name: leaf
+            for name, value in self.args.items() for place, leaf in enumerate(leaves(value))
+            if isinstance(leaf, torch.Tensor)
+        }
 
     def payload(self) -> list[torch.Tensor]:
         return [tensor for name, tensor in self.tensors().items() if name not in STEERING]
 
     def word_bytes(self, pointer: str) -> int:
-        return int(self.source.signature[pointer].removeprefix("*i")) // 8
+        return int(leaves(self.source.signature[pointer])[0].removeprefix("*i")) // 8
 
     def execute(
         self, programs: Sequence[int] | None = None, observe: Callable[[Access], None] | None = None
     ) -> Counts:
         """Run sm_90 code on the CPU. It needs no stand-in for libcuda, so it also works beside a real GPU."""
         kernel = parse(self.compiled.asm["ptx"])
-        passed = [value for name, value in self.args.items() if self.source.signature[name] != "constexpr"]
+        passed = [
+            leaf for name, value in self.args.items() if name.islower()
+            for leaf, kind in zip(leaves(value), leaves(self.source.signature[name]), strict=True) if kind != "constexpr"
+        ]
         parameters = [value.data_ptr() if isinstance(value, torch.Tensor) else value for value in passed]
         parameters += [0] * (len(kernel.parameters) - len(parameters))  # Triton's scratch pointers
         memory, shared_bytes = executor.memory_of(passed), self.compiled.metadata.shared
@@ -64,9 +73,11 @@ class Launched(NamedTuple):
 
     def interpret(self, programs: int | None = None) -> None:
         """Do in the interpreter what the compiled kernel would."""
-        pointers = {
-            name: triton.reinterpret(tensor, WORDS[self.word_bytes(name)]) for name, tensor in self.tensors().items()
-        }
+
+        def as_words(name: str) -> Any:
+            return map_leaves(lambda tensor: triton.reinterpret(tensor, WORDS[self.word_bytes(name)]), self.args[name])
+
+        pointers = {name: as_words(name) for name in {name.partition("[")[0] for name in self.tensors()}}
         interpreting.run(self.source.fn, (programs or self.programs,), self.args | pointers)
 
 
@@ -104,7 +115,7 @@ class Driver:
             device = self.get_current_device()
             kernels = source.fn.device_caches[device][0] if TAKES_CONSTEXPRS else source.fn.cache[device]
             compiled = next(kernel for kernel in kernels.values() if kernel.src is source)
-            values = [value.base if isinstance(value, triton.TensorWrapper) else value for value in rest[6:]]
+            values = map_leaves(lambda arg: arg.base if isinstance(arg, triton.TensorWrapper) else arg, rest[6:])
             # The kernel outlives this driver in Triton's cache, so ask for the one in force.
             triton.runtime.driver.active.on_launch(
                 Launched(source, compiled, (x, y, z), dict(zip(names, values, strict=True)))
@@ -132,5 +143,5 @@ def ignoring_launches() -> contextlib.AbstractContextManager[None]:
 
 
 def gpu(target: str, on_launch: Callable[[Launched], None], **fields: Any) -> contextlib.AbstractContextManager[None]:
-    backend = backends.Backend(f"{target}, offline", GPU, **fields)
+    backend = backends.Backend(f"{target}, offline", backends.SIMT, options=backends.GPU_OPTIONS, **fields)
     return installed(Driver(GPU_TARGETS[target], on_launch), backend)

@@ -9,8 +9,8 @@ import tempfile
 from pathlib import Path
 
 from tilemove.perf.inspection.ascend.device import ARCH
-from tilemove.triton_kernels.common.counts import block_sums
-from tilemove.triton_kernels.segment_sum import join_segments, segment_sum
+from tilemove.triton_kernels.ascend.counts import block_sums_kernel
+from tilemove.triton_kernels.ascend.segment_sum import join_segments_kernel, segment_sum_kernel
 
 VERSIONS = ("1.0.0", "1.1.0", "1.2.0")  # the compilers of CANN 8.5, 9.0 and 9.1
 SWITCHES = ("auto-multi-buffer", "auto-bind-sub-block", "hfusion-compile", "hivm-compile", "triton-kernel-compile")
@@ -22,7 +22,7 @@ CHANGED = {
     r"arith\.(div|rem)[su]i .* : tensor<[\dx]+xi(8|16|32)>": "a vector of 32 bits or fewer is divided in float32",
 }
 # These add up a whole tile, so they need its padding to be zero.
-SUMMING = (block_sums.fn, segment_sum.fn, join_segments.fn)
+SUMMING = (block_sums_kernel, segment_sum_kernel, join_segments_kernel)
 # The last step is CANN's hivmc, which makes the binary. This stand-in keeps its input.
 HIVMC = '#!/bin/sh\n[ "$1" = --version ] || cp "$1" planned.mlir\n'
 

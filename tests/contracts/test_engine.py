@@ -19,11 +19,11 @@ runpy.run_path("examples/{example}.py", run_name="__main__")
 """
 # Each launch's kernel is printed, among the example's own lines.
 COUNTING = """
-from tilemove.launch._runtime import first_call
-def counting(backend, kernel, args, build=first_call.build):
-    relaunch = build(backend, kernel, args)
+from tilemove.launch._runtime import variants
+def counting(backend, kernel, *others, build=variants.build):
+    relaunch = build(backend, kernel, *others)
     return lambda *values: (print("launched", kernel.__name__), relaunch(*values))
-first_call.build = counting
+variants.build = counting
 """
 in_this_emulator = pytest.mark.parametrize(
     "folder", ["ascend" if ASCEND_TRITON else pytest.param("gpu", marks=pytest.mark.long)]
@@ -53,7 +53,8 @@ def test_generate_batch_writes_and_reads_its_cache_in_one_launch_each(monkeypatc
     *lines, counts, verdict = done.stdout.splitlines()
     writes, reads = map(int, re.findall(r"\d+", counts))
     assert verdict == "identical to the unchanged engine: True" and writes >= reads > 0
-    assert [line for line in lines if line.startswith("launched")] == ["launched scatter_rows"] * (writes + reads)
+    launched = [line for line in lines if line.startswith("launched")]
+    assert len(launched) == writes + reads and all(re.search("scatter_rows|copy_short_rows", line) for line in launched)
 
 
 @pytest.mark.long

@@ -5,10 +5,9 @@ import torch
 
 from tests.samples import each_call
 from tests.support import ASCEND_TRITON, EXTRA, check_gradient, each_target
-from tilemove.triton_kernels.common import strided_copy
 
 
-@each_target(strided_copy)
+@each_target
 @each_call
 @pytest.mark.parametrize("dtype", [
     *(pytest.param(dtype, marks=[EXTRA] * ASCEND_TRITON) for dtype in (torch.float16, torch.float32)),

@@ -21,7 +21,6 @@ from tests.support import (
     without_plans,
 )
 from tilemove import launch
-from tilemove.triton_kernels.common import strided_copy
 
 pytestmark = on_both_paths
 VIEWS = {
@@ -141,7 +140,7 @@ def test_tensors_on_two_devices():
         launch.feeds_repeat(tensor([1.0]), torch.ones(1, dtype=torch.int64, device="meta"), 1)
 
 
-@each_target(strided_copy)
+@each_target
 @each_call
 @pytest.mark.parametrize("stride", [pytest.param(2**29 + 16, marks=[EXTRA] * (HOME.type == "cpu")), 2**31 + 16])
 def test_offsets_past_32_bits(tiling, ours, oracle, stride):

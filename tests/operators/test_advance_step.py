@@ -15,7 +15,6 @@ from tests.support import (
     tensor,
 )
 from tilemove import launch
-from tilemove.triton_kernels import advance_step as kernel
 
 pytestmark = on_both_paths
 STATE = ("input_tokens", "input_positions", "seq_lens", "slot_mapping")
@@ -176,7 +175,7 @@ def test_worked_speculative_example():
     assert state.tolist() == [[31, 60, 61], [3, 4, 5], [4, 5, 6], [23, 8, 9]]
 
 
-@each_tiling(kernel)
+@each_tiling
 @pytest.mark.parametrize(("shape", "options"), [
     ({"requests": 1100, "queries": 531}, {}), ({"requests": 300, "queries": 70}, {"cann_cores": 3}),
     ({"requests": 77, "drafts": 4}, {}), ({"requests": 5, "drafts": 300}, {}),
@@ -185,12 +184,12 @@ def test_every_tiling(tiling, shape, options):
     check_step(fenced(values(**shape), MIXED), check=True, **options)
 
 
-@each_tiling(kernel)
+@each_tiling
 def test_strided_drafts_fit_every_tiling(tiling):
     check_step(fenced(values(40, width=1, block_size=8, drafts=1, flat=False), layout="stepped"), 8, check=False)
 
 
-@each_target(kernel)
+@each_target
 @each_mode
 @pytest.mark.parametrize(("layout", "narrow", "block_size"), [
     ("stepped", (), 4), ("transposed", ALL, 3), ("padded", ALL[::2], 1),
@@ -211,7 +210,7 @@ def test_steps_across_block_boundaries():
         check_step(fences, check=True)
 
 
-@each_target(kernel)
+@each_target
 @each_mode
 @pytest.mark.parametrize(("narrow", "block_size"), [((), 4), (ALL[::2], 1), (ALL[1::2], 3), (("slot_mapping",), 4)])
 def test_unchecked_values_follow_the_formulas(tiling, shape, options, narrow, block_size):
@@ -228,7 +227,7 @@ def test_a_table_with_no_columns_gives_no_slots(shape, options):
     check_step(fenced(values(3, width=0, **shape)), check=False, **options)
 
 
-@each_target(kernel)
+@each_target
 @pytest.mark.parametrize(("length", "options", "slot"), [
     (5, {"check": False}, -1), (3, {"check": True}, 23), (5, {"cann_cores": 4, "check": True}, -3),
 ], ids=["reached", "unused", "cann"])
@@ -307,5 +306,5 @@ def test_random_calls_with_any_values(data, requests, width, block_size, drafts)
             source.view(-1)[place % max(source.numel(), 1):][:3] = value
     narrow = data.draw(st.sets(st.sampled_from(sorted(tensors))))
     layout = data.draw(st.sampled_from(["contiguous", "offset", "padded", "stepped", "transposed"]))
-    with forced_tiling(data.draw(tilings(kernel))):
+    with forced_tiling(data.draw(tilings())):
         check_step(fenced(tensors, narrow, layout), block_size, cann_cores=cores, check=False)

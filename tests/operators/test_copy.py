@@ -20,7 +20,6 @@ from tests.support import (
     whole_numbers,
 )
 from tilemove import launch
-from tilemove.triton_kernels import slice as kernel
 
 pytestmark = on_both_paths
 FORMATS = torch.contiguous_format, torch.preserve_format, torch.channels_last, torch.channels_last_3d
@@ -49,7 +48,7 @@ SHARDED = {
 BATCHED = {"copy": lambda batch: launch.copy(half(batch, 197, 12, 64).transpose(1, 2))}
 
 
-@each_target(kernel)
+@each_target
 @pytest.mark.parametrize(("shape", "view", "dtype"), [
     ((2, 37, 3, 32), lambda x: x.transpose(1, 2), torch.bfloat16),
     ((2, 9, 40), lambda x: x[:, :, None].expand(2, 9, 4, 40), torch.half),
@@ -100,4 +99,4 @@ def test_refusals(route, keywords, error, message):
 
 @given(st.data(), shapes())
 def test_random_copies(data, shape):
-    check_anywhere(data, kernel, launch.copy, copy, shape)
+    check_anywhere(data, launch.copy, copy, shape)

@@ -20,6 +20,7 @@ from tests.support import (
     forced_tiling,
     half,
     no_new_plans,
+    on_ascend,
     on_both_paths,
     on_tilings,
     tensor,
@@ -28,8 +29,6 @@ from tests.support import (
 )
 from tilemove import launch
 from tilemove.launch._runtime import backends
-from tilemove.triton_kernels import indexed_rows as kernel
-from tilemove.triton_kernels.common.row_tiles import GATHERED_ROWS
 
 pytestmark = on_both_paths
 
@@ -100,7 +99,7 @@ def in_runs(count, among):
     return rows
 
 
-@each_tiling(kernel)
+@each_tiling
 @pytest.mark.parametrize(("count", "rows", "dtype", "layout", "sides"), [
     (200, [(2, 24), (7,)], torch.half, "contiguous", "both"), (300, [()], torch.int64, "stepped", "source"),
     (90, [(3, 5)], torch.uint8, "padded", "source"), (5, [(9001,), (3,)], torch.float32, "contiguous", "both"),
@@ -112,23 +111,23 @@ def test_every_tiling(tiling, count, rows, dtype, layout, sides):
     check(None if sides == "source" else in_runs(count, count + 2), read, *pairs)
 
 
-@on_tilings([config for config in kernel.CONFIGS if config.kwargs.get("ON_CHIP")])
+@on_ascend
 def test_the_taller_tiles_of_a_long_read(tiling):
-    count = GATHERED_ROWS * backends.for_device(device()).cores + 70
+    count = 2048 * backends.for_device(device()).cores + 70
     cache, read, index = whole_numbers(999, 3), torch.full((count, 3), 99.0).to(device()), torch.randint(999, (count,))
     index[[5, -1]] = -1
     launch.copy_rows(read, None, cache, index.to(device()))
     assert torch.equal(read.cpu(), cache.cpu()[index].where(index[:, None] >= 0, 99))
 
 
-@each_target(kernel)
+@each_target
 @pytest.mark.parametrize("layout", ["contiguous", "transposed"])
 def test_a_pair_of_caches_with_themselves(tiling, layout):
     caches = random((50, 3, 4), torch.half, layout), random((51, 5), torch.int32, layout)
     check(in_runs(20, 50), [*range(18), 3, -1], *zip(caches, caches, strict=True))
 
 
-@each_target(kernel)
+@each_target
 @each_form
 def test_unchecked_indices_beyond_either_tensor_are_skipped(tiling, form):
     pairs = [(random((rows, 9)), random((others, 9))) for rows, others in ((16, 5), (14, 7))]
@@ -143,7 +142,7 @@ def paged_views(pool, page=4):
     return pool, pool[page:]
 
 
-@each_target(kernel)
+@each_target
 def test_a_write_and_a_read_through_views_that_overlap(tiling):
     pool, new, slots = whole_numbers(32, 2, 8), whole_numbers(2, 5, 2, 8).unbind(), tensor([16, 17, 18, 19, 1])
     want, read = pool.clone(), torch.zeros(2, 5, 2, 8).to(device())
@@ -167,7 +166,7 @@ def test_views_write_their_logical_values():
     assert_same_bits(cache, want)
 
 
-@each_target(kernel)
+@each_target
 def test_offsets_past_32_bits(tiling):
     cache = torch.empty_strided((3, 5), (2**30 + 16, 1), dtype=torch.uint8, device=device())
     cache.copy_(torch.arange(15).view(3, 5))
@@ -272,7 +271,7 @@ def test_random_calls_with_any_indices(data, first_row, second_row, indexed):
     pieces = data.draw(st.lists(st.tuples(any_index(30), any_index(30), st.integers(1, 9)), max_size=9))
     moves = {min(to + k, 2**63 - 1): min(read + k, 2**63 - 1) for to, read, length in pieces for k in range(length)}
     indexes = [list(index) if side in indexed else None for side, index in enumerate((moves, moves.values()))]
-    with forced_tiling(data.draw(tilings(kernel))):
+    with forced_tiling(data.draw(tilings())):
         pairs = []
         for row in (first_row, second_row)[:data.draw(st.integers(1, 2))]:
             dtype = data.draw(st.sampled_from(DTYPES))

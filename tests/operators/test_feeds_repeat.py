@@ -22,7 +22,6 @@ from tests.support import (
     whole_numbers,
 )
 from tilemove import launch
-from tilemove.triton_kernels import feeds_repeat as kernel
 
 pytestmark = on_both_paths
 HUGE = (1 << 63) - 1
@@ -97,7 +96,7 @@ def check(counts, row, size, *args, check=None, counts_dtype=torch.int64, **opti
     check_move(*call(counts, size, check, counts_dtype), (len(counts), *row), *args, **options)
 
 
-@each_tiling(kernel)
+@each_tiling
 @pytest.mark.parametrize(("n", "row", "dtype"), [
     (150, (256,), torch.float16), (300, (13,), torch.float32), (1100, (), torch.int64), (3, (9001,), torch.float32),
 ])
@@ -111,25 +110,25 @@ def test_every_dtype(dtype):
     check([2, 0, 3, 1], (5,), 8, dtype, out_layout=None)
 
 
-@each_target(kernel)
+@each_target
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_layouts_as_input_and_as_out(tiling, layout):
     check([2, 0, 3, 1], (3, 2, 4), 8, layout=layout)
     check([2, 0, 3, 1], (3, 2, 4), 8, out_layout=layout)
 
 
-@each_target(kernel)
+@each_target
 def test_rows_of_many_axes(tiling):
     check([1, 2], (2, 2, 2, 2, 3), 4, layout="padded")
 
 
-@each_target(kernel)
+@each_target
 @pytest.mark.parametrize("make", [
     lambda block: [], lambda block: [0] * (block + 9), lambda block: [0] * (block + 9) + [3000] + [0] * block,
     lambda block: [5] + [0] * (3 * block) + [5], lambda block: [1] * block + [2],
 ], ids=["none", "all zero", "one among zeros", "far apart", "past a block"])
 def test_skewed_counts(tiling, make):
-    counts = make(kernel.counts_per_block(tiling.target, 12))
+    counts = make({"gpu": 256, "ascend": 64}.get(tiling.target, 1024))  # the counts in a block
     check(counts, (3,), sum(counts) + 7)
     check(counts, (3,), None)
 
@@ -143,7 +142,7 @@ def test_a_count_that_float32_cannot_hold():
     assert bool((result[:2**24 + 1] == 1).all()) and result[2**24:].tolist() == [1, 2, 0]
 
 
-@each_target(kernel)
+@each_target
 @pytest.mark.parametrize("counts", [
     [2, -5, 1], [4, 4, 4], [HUGE, HUGE, 1], [-HUGE - 1, 1, HUGE], [0] * 1030 + [HUGE] * 1030, [-1] * 1100 + [2],
 ], ids=["negative", "too many", "wrapping", "extremes", "wrapping blocks", "negative blocks"])
@@ -214,7 +213,7 @@ def check_sums(counts, row, size, *args):
     check_gradient(*call(counts, size, check=False), (len(counts), *row), *args)
 
 
-@each_target(kernel)
+@each_target
 @pytest.mark.parametrize(("counts", "size"), [
     ([3, 0, 2500, 1, 0, 0, 70], 2700), ([0] * 300 + [5] + [0] * 900, 9), ([2, 5, 1] * 150, 1000),
     ([2**63 - 1, 4], 1100), ([-4, 3], 5), ([1, 2], 0), ([], 3),
@@ -223,7 +222,7 @@ def test_segment_sums(tiling, counts, size):
     check_sums(counts, (5,), size, torch.bfloat16)
 
 
-@each_target(kernel)
+@each_target
 @pytest.mark.parametrize(("row", "layout"), [
     ((), "contiguous"), ((2100,), "contiguous"), ((256,), "transposed"), ((2, 2, 3), "padded"),
 ])
@@ -250,24 +249,24 @@ def test_random_calls_with_any_counts(data, row, size):
     counts = data.draw(st.lists(st.integers(0, 4) | st.integers(-2, 40) | ANY_INT64, max_size=12))
     if numpy.prod(row) <= 16:  # on Ascend each part of a row reads the counts again, which is slow to interpret
         counts = [0] * data.draw(st.sampled_from([0, 0, 60, 250])) + counts
-    check_anywhere(data, kernel, *call(counts, size, check=False), (len(counts), *row))
+    check_anywhere(data, *call(counts, size, check=False), (len(counts), *row))
 
 
-@each_target(kernel)
+@each_target
 @pytest.mark.parametrize(("row", "dtype"), [((), torch.half), ((3,), torch.float32), ((13,), torch.bfloat16)])
 def test_sums_of_short_segments_around_a_long_one(tiling, row, dtype):
     counts = [*drawn(700, 6), 900, *drawn(300, 24), 25]
     check_sums(counts, row, sum(counts) - 40, dtype)
 
 
-@each_target(kernel)
+@each_target
 @pytest.mark.parametrize(("row", "dtype"), [((), torch.uint8), ((3,), torch.half), ((17,), torch.int32)])
 def test_short_rows_with_gaps_in_the_counts(tiling, row, dtype):
     counts = [*drawn(300, 9), *[0] * 400, 700, *drawn(200, 1)]
     check(counts, row, sum(counts) + 5, dtype)
 
 
-@each_tiling(kernel)
+@each_tiling
 @pytest.mark.parametrize(("members", "n", "row", "size"), [(5, 70, (256,), 220), (3, 300, (3,), 700), (50, 4, (), 9)])
 def test_a_batch_on_every_tiling(tiling, members, n, row, size):
     """Some members are padded and some cut short, and none spills into the next."""
@@ -275,7 +274,7 @@ def test_a_batch_on_every_tiling(tiling, members, n, row, size):
     check_move(*batched(counts, size), (members, n, *row), torch.half)
 
 
-@each_target(kernel)
+@each_target
 @pytest.mark.parametrize(("counts", "row", "layout", "form"), [
     ([[3, 0, 250, 1], [0] * 4, [HUGE, 1, -4, 1]], (256,), "contiguous", FORMS[1]),
     ([[2, 5, 1] * 50, [0, 1, 0] * 50], (3,), "contiguous", FORMS[2]), ([[3, 1], [0, 200]], (2, 3), "padded", FORMS[3]),
@@ -302,4 +301,4 @@ def test_a_batchs_sizes_and_refusals():
 @given(st.data(), shapes(3, 100), st.integers(1, 5), st.integers(1, 9), st.integers(0, 60))
 def test_random_batches_with_any_counts(data, row, members, n, size):
     counts = [data.draw(st.lists(any_index(9), min_size=n, max_size=n)) for _ in range(members)]
-    check_anywhere(data, kernel, *batched(counts, size, data.draw(st.sampled_from(FORMS))), (members, n, *row))
+    check_anywhere(data, *batched(counts, size, data.draw(st.sampled_from(FORMS))), (members, n, *row))

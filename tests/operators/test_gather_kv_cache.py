@@ -35,7 +35,6 @@ from tests.support import (
     whole_numbers,
 )
 from tilemove import launch
-from tilemove.triton_kernels import kv_cache as kernel
 
 pytestmark = on_both_paths
 
@@ -103,7 +102,7 @@ def batch(lengths, blocks, block_size):
     return table, offsets, offsets[-1] + 9, starts
 
 
-@each_tiling(kernel)
+@each_tiling
 @pytest.mark.parametrize(("lengths", "cache", "dtype"), [
     ([70, 0, 0, 1, 33], (9, 16, 576), torch.bfloat16), ([3, 1, 0] * 70, (20, 3, 13), torch.float32),
     ([1500, 2], (7, 64), torch.int64), ([2, 1], (2, 2, 9001), torch.float32),
@@ -117,14 +116,14 @@ def test_every_dtype(dtype):
     check_move(*call(*batch([4, 2], 3, 2)), (3, 2, 5), dtype, out_layout=None)
 
 
-@each_target(kernel)
+@each_target
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_layouts_as_input_and_as_out(tiling, layout):
     check_move(*call(*batch([4, 2], 3, 2)), (3, 2, 3, 4), layout=layout)
     check_move(*call(*batch([4, 2], 3, 2)), (3, 2, 3, 4), out_layout=layout)
 
 
-@each_target(kernel)
+@each_target
 @pytest.mark.parametrize(("key_row", "value_row"), [((2, 64), (2, 64)), ((3,), (3000,)), ((0,), (5,)), ((5,), (0,))])
 def test_keys_and_values_of_other_shapes_and_dtypes(tiling, key_row, value_row):
     table, offsets, size, starts = batch([20, 0, 7], 6, 4)
@@ -139,7 +138,7 @@ def test_keys_and_values_of_other_shapes_and_dtypes(tiling, key_row, value_row):
     assert all(fence.fence_intact() for fence in outs)
 
 
-@each_target(kernel)
+@each_target
 @each_form
 @pytest.mark.parametrize("block_size", [3, 4])
 def test_unchecked_positions_and_entries_outside_give_zeros(tiling, form, block_size):
@@ -204,13 +203,13 @@ def test_random_calls_with_any_values(data, row, blocks, block_size, size):
     offsets = data.draw(rising_offsets(size))
     table, starts = draw_tables(data, offsets, blocks, block_size)
     ours, oracle = call(table, offsets, size, starts, data.draw(st.sampled_from(FORMS)))
-    check_anywhere(data, kernel, ours, oracle, (blocks, block_size, *row))
+    check_anywhere(data, ours, oracle, (blocks, block_size, *row))
 
 
 @given(st.data(), any_offsets(60))
 def test_random_offsets_that_decrease(data, offsets):
     table, starts = draw_tables(data, offsets, 5, 16)
-    with forced_tiling(data.draw(tilings(kernel))):
+    with forced_tiling(data.draw(tilings())):
         got = call(table, offsets, 60, starts)[0](torch.arange(1, 81).view(5, 16).to(device()))
 
     def row_for(place, owner):

@@ -21,8 +21,7 @@ from tests.support import (
     whole_numbers,
 )
 from tilemove import launch
-from tilemove.triton_kernels import indexed_rows as kernel
-from tilemove.triton_kernels.common.targets import ASCEND
+from tilemove.launch._runtime import backends
 
 pytestmark = on_both_paths
 
@@ -66,7 +65,7 @@ def with_runs(count, rows):
     return index
 
 
-@each_tiling(kernel)
+@each_tiling
 @pytest.mark.parametrize(("count", "shape", "dtype"), [
     (150, (120, 256), torch.float16), (300, (200, 13), torch.float32), (1100, (700,), torch.int64),
     (9, (14, 9001), torch.float32),
@@ -80,21 +79,21 @@ def test_every_dtype(dtype):
     check([2, -1, 3, 3, 0], (4, 5), dtype, out_layout=None)
 
 
-@each_target(kernel)
+@each_target
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_layouts_as_input_and_as_out(tiling, layout):
     check([2, 3, -1, 0], (4, 3, 2, 4), layout=layout)
     check([2, 3, -1, 0], (4, 3, 2, 4), out_layout=layout)
 
 
-@each_target(kernel)
+@each_target
 def test_rows_of_many_axes_and_rows_that_lie_between_each_other(tiling):
     check([1, -1, 0], (2, 2, 2, 2, 2, 3), layout="padded")
     check([1, 2, -1, 0], (40, 3), layout="transposed", out_layout="transposed")
     check([1, 2, -1], (4, 2, 3, 6), layout=([28, 6, 0, 1], 0), out_layout=([90, 37, 12, 2], 0))
 
 
-@each_target(kernel)
+@each_target
 @each_form
 @pytest.mark.parametrize("row", [(), (40,)], ids=["short", "long"])
 def test_unchecked_indices_beyond_the_rows_are_none(tiling, form, row):
@@ -102,7 +101,7 @@ def test_unchecked_indices_beyond_the_rows_are_none(tiling, form, row):
     check([1, *EXTREMES, 2], (5, *row), form=(torch.int64, form[1]))
 
 
-@each_target(kernel)
+@each_target
 @pytest.mark.parametrize(("row", "dtype"), [((), torch.uint8), ((3,), torch.half), ((5,), torch.int64)])
 def test_short_rows_close_together_and_far_apart(tiling, row, dtype):
     check([*range(0, 3000, 2), *[-1] * 2100, *drawn(300, 19999)], (20000, *row), dtype, form=FORMS[0])
@@ -126,7 +125,7 @@ def test_refusals_write_nothing(x, index, error, message):
     assert out.unchanged()
 
 
-@each_target(kernel)
+@each_target
 @pytest.mark.parametrize(("row", "layout"), [((), "contiguous"), ((256,), "contiguous"), ((2, 3), "transposed")])
 def test_the_gradient_adds_repeated_rows(tiling, row, layout):
     index = [*drawn(200, 69), *[3] * 150, -1, 70, 2**40]
@@ -138,14 +137,15 @@ def test_the_gradient_of_empty_tensors(index, rows):
     check_gradient(*call(index), (rows, 2))
 
 
-@each_target(kernel)
+@each_target
 @pytest.mark.parametrize("exact_up_to", [5, 4])
 def test_ascends_gradient_sorts_floats_where_they_are_exact(tiling, monkeypatch, exact_up_to):
     sort, keys = torch.Tensor.sort, []
     monkeypatch.setattr(torch.Tensor, "sort", lambda x, **options: keys.append(x.dtype) or sort(x, **options))
     monkeypatch.setattr("tilemove.launch._contracts.gather_rows.EXACT_IN_FLOAT32", exact_up_to)
     check_gradient(*call([4, -1, 0, 4, 2**40]), (5, 2))
-    assert keys == [torch.float32 if tiling.target is ASCEND and exact_up_to == 5 else torch.int64]
+    is_npu = backends.for_device(device()).is_npu
+    assert keys == [torch.float32 if is_npu and exact_up_to == 5 else torch.int16]
 
 
 def test_the_gradient_repeats_to_the_bit():
@@ -158,4 +158,4 @@ def test_the_gradient_repeats_to_the_bit():
 def test_random_calls_with_any_indices(data, row, rows):
     pieces = data.draw(st.lists(st.tuples(any_index(rows), st.integers(1, 9)), max_size=12))
     index = [min(first + k, 2**63 - 1) for first, length in pieces for k in range(length)]
-    check_anywhere(data, kernel, *call(index, data.draw(st.sampled_from(FORMS))), (rows, *row))
+    check_anywhere(data, *call(index, data.draw(st.sampled_from(FORMS))), (rows, *row))

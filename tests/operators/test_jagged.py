@@ -40,7 +40,6 @@ from tests.support import (
     whole_numbers,
 )
 from tilemove import launch
-from tilemove.triton_kernels import jagged as kernel
 
 pytestmark = on_both_paths
 each_side = pytest.mark.parametrize("side", ["right", "left"])
@@ -114,7 +113,7 @@ def check_both(lengths, longest, row, *args, side="right", form=FORMS[2], **opti
     check_move(*call("padded_to_jagged", offsets, size, form, side=side), padded, *args, **options)
 
 
-@each_tiling(kernel)
+@each_tiling
 @pytest.mark.parametrize(("lengths", "longest", "row", "dtype", "side"), [
     ([70, 0, 0, 1, 133], 100, (256,), torch.bfloat16, "right"), ([3, 40, 0, 21] * 70, 21, (), torch.int64, "left"),
     ([2, 1, 5] * 50, 3, (13,), torch.float32, "right"), ([2, 1], 2, (9001,), torch.float32, "left"),
@@ -128,20 +127,20 @@ def test_every_dtype(dtype):
     check_both([4, 0, 2], 3, (5,), dtype, out_layout=None)
 
 
-@each_target(kernel)
+@each_target
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_layouts_as_input_and_as_out(tiling, layout):
     check_both([4, 0, 2], 3, (3, 4), layout=layout)
     check_both([4, 0, 2], 3, (3, 4), out_layout=layout, side="left")
 
 
-@each_target(kernel)
+@each_target
 @each_side
 def test_short_rows_around_a_segment_too_long_for_a_span(tiling, side):
     check_both([*drawn(200, 6), 9000, *drawn(200, 6)], 5, (3,), torch.half, side=side)
 
 
-@each_target(kernel)
+@each_target
 @pytest.mark.parametrize(("fill", "dtype", "row"), [
     (2**63 - 1, torch.int64, ()), (-0.0, torch.half, (64,)), (math.nan, torch.float8_e4m3fn, (3,)),
     (1 - 2j, torch.complex128, (5,)), (numpy.float32(-math.inf), torch.bfloat16, (8,)), (True, torch.bool, (300,)),
@@ -160,7 +159,7 @@ def test_a_fill_of_0_is_not_one_of_minus_0_and_a_view_gets_the_logical_fill():
     assert launch.jagged_to_padded(values * 1j, offsets, 2, fill=2j, out=out).tolist() == [[1j, 2j]]
 
 
-@each_target(kernel)
+@each_target
 @each_form
 @each_side
 def test_unchecked_offsets_are_clamped_and_a_reversed_segment_is_empty(tiling, form, side):
@@ -204,10 +203,10 @@ def test_refusals_write_nothing(name, x, offsets, options, error, message):
 @given(st.data(), shapes(3, 200), st.integers(0, 60), st.integers(0, 40), st.sampled_from(["right", "left"]))
 def test_random_calls_with_any_offsets(data, row, size, longest, side):
     form, offsets = data.draw(st.sampled_from(FORMS)), data.draw(any_offsets(size) | rising_offsets(size, 20))
-    check_anywhere(data, kernel, *call("jagged_to_padded", offsets, longest, form, side=side), (size, *row))
+    check_anywhere(data, *call("jagged_to_padded", offsets, longest, form, side=side), (size, *row))
     shape = len(offsets) - 1, longest, *row[:2]
-    check_anywhere(data, kernel, *call("padded_to_jagged", sorted(offsets), size, form, side=side), shape)
-    with forced_tiling(data.draw(tilings(kernel))):
+    check_anywhere(data, *call("padded_to_jagged", sorted(offsets), size, form, side=side), shape)
+    with forced_tiling(data.draw(tilings())):
         numbered = torch.arange(1, shape[0] * longest + 1).view(shape[:2]).to(device())
         got = call("padded_to_jagged", offsets, size, form, side=side)[0](numbered).tolist()
 

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from tests.strategies import layouts, shapes, tilings
 from tests.support import (
     DTYPES,
+    PATHS,
     Fenced,
     Passing,
     Program,
@@ -20,13 +21,11 @@ from tests.support import (
     half,
     on_both_paths,
     on_tilings,
-    paths,
     whole_numbers,
     without_plans,
 )
 from tilemove import launch
-from tilemove.launch._runtime import first_call
-from tilemove.triton_kernels import join as kernel
+from tilemove.launch._runtime import variants
 
 pytestmark = on_both_paths
 
@@ -105,12 +104,12 @@ def check_both_ways(shape, dim, lengths, dtype, layouts=("contiguous",), whole="
         check(*name, pieces, dim, dtype, (layouts * len(lengths))[:len(lengths)], whole)
 
 
-@each_tiling(kernel)
+@each_tiling
 def test_every_tiling(tiling):
     check_both_ways((9, 0), 1, [301, 1290], torch.half)
 
 
-@each_target(kernel)
+@each_target
 @pytest.mark.parametrize(("shape", "dim", "lengths", "dtype", "layouts", "whole"), [
     ((3, 0, 16), 1, [64, 0, 8], torch.bfloat16, ("contiguous",), "contiguous"),
     ((1500, 0), 1, [3, 1, 13], torch.half, ("contiguous",), "contiguous"),
@@ -129,7 +128,7 @@ def test_forms(tiling, shape, dim, lengths, dtype, layouts, whole):
     check_both_ways(shape, dim, lengths, dtype, layouts, whole)
 
 
-@each_target(kernel)
+@each_target
 @pytest.mark.parametrize("dim", [0, 2])
 def test_stack(tiling, dim):
     check_join("stack", [(50, 12)] * 2, dim, torch.half, ["stepped", ([0, 1], 0)])
@@ -155,21 +154,22 @@ def test_one_size_for_all_parts(length, size):
     assert [part.tolist() for part in got] == [part.tolist() for part in x.split(size, -1)]
 
 
-@on_tilings(paths(kernel)[-1:])
+@on_tilings(PATHS[-1:])
 def test_eight_tensors_to_a_launch_and_few_variants(tiling):
-    launches, variants = [], set()
+    launches, compiled = [], set()
 
-    def counted(backend, function, args):
-        variants.add((function.__name__, args["TILE"]))
+    def counted(backend, function, args, *others):
+        constants = [value for name, value in args.items() if name.isupper()]
+        compiled.add((function.__name__, len(args.get("x_ptrs", ())), *map(str, constants)))
         return lambda *values: launches.append(function)
 
-    with mock.patch.object(first_call, "build", counted), without_plans():
+    with mock.patch.object(variants, "build", counted), without_plans():
         for count in range(1, 41):
             launches.clear()
             pieces = [half(3 + (count * k) % 11, 700, device=whole_numbers(1).device) for k in range(count)]
             launch.split(launch.cat(pieces), [len(piece) for piece in pieces])
             assert len(launches) == 2 * math.ceil(count / 8)
-    assert len(variants) <= 2 * 4
+    assert len(compiled) <= 2 * 4
 
 
 def test_gradients_of_some_inputs_and_of_some_parts():
@@ -243,5 +243,5 @@ def test_random_joins(data, shape, name):
     own = [data.draw(layouts(piece, writable=name == "split")) for piece in pieces]
     dtype = data.draw(st.sampled_from(DTYPES))
     args = pieces, dim, dtype, own, lambda whole: data.draw(layouts(whole, writable=name != "split"))
-    with forced_tiling(data.draw(tilings(kernel))):
+    with forced_tiling(data.draw(tilings())):
         check_split(*args) if name == "split" else check_join(name, *args)

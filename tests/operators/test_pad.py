@@ -22,7 +22,6 @@ from tests.support import (
     whole_numbers,
 )
 from tilemove import launch
-from tilemove.triton_kernels import pad as kernel
 
 pytestmark = on_both_paths
 
@@ -46,7 +45,7 @@ SHARDED = {"pad": (*call((0, 0, 1, -1)), (3, 4, 5), {0, 2}), "pad with a fill": 
 BATCHED = {"pad": lambda batch: launch.pad(half(batch, 64, 56, 56), (1, 1, 1, 1))}
 
 
-@each_tiling(kernel)
+@each_tiling
 @pytest.mark.parametrize(("shape", "widths", "dtype"), [
     ((3, 9, 700), (8, 16, 2, 0), torch.half), ((5, 30, 30), (1, 2, 3, -1), torch.float32),
 ], ids=["long rows", "short rows"])
@@ -54,7 +53,7 @@ def test_every_tiling(tiling, shape, widths, dtype):
     check_move(*call(widths), shape, dtype)
 
 
-@each_target(kernel)
+@each_target
 @pytest.mark.parametrize(("shape", "widths", "dtype", "layout"), [
     ((2, 700, 2), (0, 1, 5, -3), torch.uint8, "contiguous"),
     ((2, 40, 400), (70, 0, -1, 2), torch.half, "transposed"),
@@ -79,7 +78,7 @@ def test_every_dtype_with_a_fill(dtype):
     check_fill((3, 5), (2, 1, 0, 1), dtype, 1)
 
 
-@each_target(kernel)
+@each_target
 @pytest.mark.parametrize(("shape", "dtype", "fill"), [
     ((40, 5), torch.int64, -(2**40) - 3), ((2, 400), torch.complex128, 1 - 2j), ((40, 6), torch.half, -0.0),
 ], ids=str)
@@ -91,7 +90,7 @@ def test_a_0d_tensor_has_no_axis_to_pad():
     check_move(*call(()), ())
 
 
-@each_target(kernel)
+@each_target
 def test_the_gradient_crops_and_pads(tiling):
     check_gradient(*call((3, -2, -1, 4), fill=5), (7, 90))
 
@@ -126,4 +125,4 @@ def test_refusals(route, widths, fill, error, message):
 def test_random_pads(data, shape):
     padded = shape[::-1][:data.draw(st.integers(0, len(shape)))]
     widths = [data.draw(st.integers(-(n // 2), n // 4 + 1)) for n in padded for _ in range(2)]
-    check_anywhere(data, kernel, *call(widths), shape)
+    check_anywhere(data, *call(widths), shape)

@@ -20,7 +20,6 @@ from tests.segments import (
 from tests.strategies import tilings
 from tests.support import Fenced, Program, device, each_target, each_tiling, forced_tiling, on_both_paths, tensor
 from tilemove import launch
-from tilemove.triton_kernels import ragged as kernel
 
 pytestmark = on_both_paths
 
@@ -107,7 +106,7 @@ def test_worked_examples():
     assert launch.ragged_range(tensor([1, 3, 3, 4], dtype=torch.int32)).tolist() == [0, 0, 1, 0]
 
 
-@each_tiling(kernel)
+@each_tiling
 @pytest.mark.parametrize("lengths", [[1500, 0, 0, 2, 70], [1, 0, 2] * 90], ids=["long", "short"])
 def test_every_tiling(tiling, lengths):
     offsets, starts = offsets_of(lengths, 2), [start + 2**32 - 9 for start in drawn(len(lengths), 9)]
@@ -117,7 +116,7 @@ def test_every_tiling(tiling, lengths):
     assert slots(*call, form=FORMS[0], check=True) == slot_mapping(*call)
 
 
-@each_target(kernel)
+@each_target
 @each_form
 @pytest.mark.parametrize(("block_size", "cp_size", "cp_interleave", "out"), [
     (4, 2, 1, OUTS[1]), (4, 4, 8, OUTS[0]), (3, 3, 2, OUTS[2]), (2**40, 2**40, 2**40, OUTS[3]),
@@ -132,13 +131,13 @@ def test_unchecked_values_follow_the_formulas(tiling, form, block_size, cp_size,
     assert ranges(offsets, 30, EXTREMES, form, out) == ragged_range(offsets, 30, EXTREMES, 8 * out[0].itemsize)
 
 
-@each_target(kernel)
+@each_target
 def test_bit_31_of_an_int64_is_no_sign(tiling):
     assert slots([[5, 7]], [1, 2**32 - 100], [0, 2], 48) == [241, -1]
     assert slots([[2**31 + 1]], [1], [0, 1], 48) == [(2**31 + 1) * 48 + 1]
 
 
-@each_target(kernel)
+@each_target
 def test_an_int64_table_wider_than_a_span(tiling):
     call = torch.randint(2**40, (1, 2500)).tolist(), drawn(300, 4999), [0, 300], 2
     assert slots(*call, check=True) == slot_mapping(*call)
@@ -191,7 +190,7 @@ def test_refusals_of_ragged_range(offsets, size, starts, message):
 def test_random_ranges_with_any_values(data, size, form, out):
     offsets, bits = data.draw(any_offsets(size, 20)), 8 * out[0].itemsize
     starts = data.draw(st.none() | st.lists(any_index(9), min_size=len(offsets) - 1, max_size=len(offsets) - 1))
-    with forced_tiling(data.draw(tilings(kernel))):
+    with forced_tiling(data.draw(tilings())):
         assert ranges(sorted(offsets), size, starts, form, out) == ragged_range(sorted(offsets), size, starts, bits)
         got = ranges(offsets, size, starts, form, out)
     assert_one_holder(got, offsets, size, lambda place, owner: counted(place, owner, starts, bits))
@@ -205,7 +204,7 @@ def test_random_slots_with_any_values(data, form, out, width):
     offsets = data.draw(any_offsets(len(positions)))
     table = [data.draw(st.lists(any_index(99), min_size=width, max_size=width)) for _ in offsets]
     rows = data.draw(st.none() | st.lists(any_index(len(table)), min_size=len(offsets) - 1, max_size=len(offsets) - 1))
-    with forced_tiling(data.draw(tilings(kernel))):
+    with forced_tiling(data.draw(tilings())):
         rising = slots(table, positions, sorted(offsets), block_size, rows, form, out, **options)
         got = slots(table, positions, offsets, block_size, rows, form, out, **options)
     options["bits"] = 8 * out[0].itemsize

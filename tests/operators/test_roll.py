@@ -18,14 +18,13 @@ from tests.support import (
     each_tiling,
     each_word,
     half,
-    last_realigning,
     no_new_plans,
     on_both_paths,
+    second_config,
     tensor,
     whole_numbers,
 )
 from tilemove import launch
-from tilemove.triton_kernels import roll as kernel
 
 pytestmark = on_both_paths
 
@@ -71,7 +70,7 @@ def check(shape, shifts, dims=None, *args, **options):
     check_move(*call(shifts, dims), shape, *args, **options)
 
 
-@each_tiling(kernel)
+@each_tiling
 @pytest.mark.parametrize(("shape", "shifts", "dims", "dtype", "layout"), [
     ((3, 14, 14, 96), (-3, -3), (1, 2), torch.float16, "contiguous"),
     ((37, 1021), 3, 1, torch.float16, "offset"),
@@ -88,7 +87,7 @@ def test_every_dtype(dtype):
     check((5, 6, 7), (2, -3), (0, 2), dtype, out_layout=None)
 
 
-@each_target(kernel)
+@each_target
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize(("shifts", "dims"), [((1, -2, 3), (0, 2, 3)), (77, None)], ids=["dims", "flat"])
 def test_layouts_as_input_and_as_out(tiling, layout, shifts, dims):
@@ -96,20 +95,20 @@ def test_layouts_as_input_and_as_out(tiling, layout, shifts, dims):
     check((2, 4, 5, 8), shifts, dims, out_layout=layout)
 
 
-@each_target(kernel)
+@each_target
 def test_every_flat_shift_borrows_across_strided_axes(tiling):
     for shift in range(25):
         check((2, 3, 4), shift, None, layout="transposed", out_layout="padded")
 
 
-@each_target(kernel)
+@each_target
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.float16, torch.float32], ids=str)
 def test_every_misalignment_of_long_runs(tiling, dtype):
     for shift in range(1, 17):
         check((3, 1100 + shift % 3), shift * 35, 1, dtype)
 
 
-@each_target(kernel)
+@each_target
 @pytest.mark.parametrize("dims", [tuple(range(9)), None], ids=["dims", "flat"])
 def test_more_axes_than_the_kernel_has_arguments(tiling, dims):
     check((2, 2, 2, 3, 2, 2, 3, 4, 5), (1,) * 9 if dims else 1234, dims, layout="padded")
@@ -163,7 +162,7 @@ def test_scalar_has_no_axis_to_roll():
         launch.roll(tensor(1), 1, 0)
 
 
-@last_realigning(kernel)
+@second_config
 @each_word
 @pytest.mark.parametrize("run_bytes", [256, 1040])
 def test_every_pair_of_offsets_within_a_vector(tiling, dtype, run_bytes):
@@ -180,17 +179,17 @@ def test_every_pair_of_offsets_within_a_vector(tiling, dtype, run_bytes):
 def test_random_calls(data, shape):
     dims = data.draw(st.lists(st.integers(-len(shape), len(shape) - 1), max_size=5)) if shape else []
     shifts = [data.draw(st.integers(-20, 20) | st.integers(-9000, 9000)) for _ in dims or [0]]
-    check_anywhere(data, kernel, *call(shifts, dims), shape)
+    check_anywhere(data, *call(shifts, dims), shape)
 
 
-@each_target(kernel)
+@each_target
 @pytest.mark.parametrize(("cell", "dtype"), [(3, torch.uint8), (2, torch.half), (4, torch.int32), (3, torch.int64)])
 def test_a_short_last_axis(tiling, cell, dtype):
     check((700, cell), 1, 1, dtype)
     check((3, 50, cell), -1, 2, dtype, layout=([60 * cell, cell, 1], 1), out_layout=([70 * cell, cell, 1], 3))
 
 
-@each_target(kernel)
+@each_target
 @pytest.mark.parametrize(("shape", "dims"), [((3, 300), 1), ((5, 40, 6), (0, 1)), ((7, 90), None)])
 def test_a_ring_buffer_shares_plans_between_shifts(tiling, shape, dims):
     def roll_by(*shifts):

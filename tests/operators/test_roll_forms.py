@@ -40,8 +40,6 @@ from tests.support import (
     whole_numbers,
 )
 from tilemove import launch
-from tilemove.triton_kernels import roll as filling_kernel
-from tilemove.triton_kernels import roll_rows as kernel
 
 pytestmark = on_both_paths
 
@@ -120,7 +118,7 @@ BATCHED = {
 }
 
 
-@each_tiling(filling_kernel)
+@each_tiling
 @pytest.mark.parametrize(("shape", "shifts", "dims", "dtype", "layout"), [
     ((3, 14, 14, 96), (-3, 3), (1, 2), torch.float16, "contiguous"), ((7, 1021), (-3,), (1,), torch.float16, "offset"),
     ((5, 9, 301), -4000, None, torch.int16, "padded"),
@@ -129,7 +127,7 @@ def test_a_fill_on_every_tiling(tiling, shape, shifts, dims, dtype, layout):
     check_move(*with_fill(shifts, dims), shape, dtype, layout)
 
 
-@each_target(filling_kernel)
+@each_target
 def test_a_fill_in_every_direction(tiling):
     for shifts in itertools.product((-1, 1), (-2, 0, 3)):
         check_move(*with_fill(shifts, (0, 1)), (2, 3), layout="padded")
@@ -146,7 +144,7 @@ def test_shifts_with_a_fill_add_up_and_are_not_reduced(shape, shifts, dims):
     check_move(*with_fill(shifts, dims), shape, out_layout=None)
 
 
-@each_target(filling_kernel)
+@each_target
 @pytest.mark.parametrize(("fill", "dtype"), [(-100, torch.int64), (-math.inf, torch.half), (1 - 2j, torch.complex128)])
 def test_fills(tiling, fill, dtype):
     x = torch.arange(48).view(3, 16).to(dtype)
@@ -154,7 +152,7 @@ def test_fills(tiling, fill, dtype):
     assert_same_bits(launch.roll(x.to(device()), tensor([1, -8, 0]), 1, fill=fill), rolled(x, [1, -8, 0], 1, fill))
 
 
-@each_tiling(kernel)
+@each_tiling
 @pytest.mark.parametrize(("shape", "shift", "dim", "fill", "lengths", "dtype"), [
     ((1, 3000), -1, 1, 0, [1500, 0, 1, 2, 700], torch.int64), ((3, 5001), [1237, -1, 0], 1, None, None, torch.float32),
     ((2, 90, 256), 35, 1, None, [40, 7, 7, 30], torch.half),
@@ -164,14 +162,14 @@ def test_every_tiling(tiling, shape, shift, dim, fill, lengths, dtype):
     check_move(*call(shift, dim, fill, lengths and offsets_of(lengths, 1)), shape, dtype)
 
 
-@each_target(kernel)
+@each_target
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_layouts_as_input_and_as_out(tiling, layout):
     check_move(*call([1, -2], 2, offsets=[0, 3, 5]), (2, 3, 5, 4), layout=layout)
     check_move(*call(2, -1, as_tensor=True), (2, 3, 5), out_layout=layout)
 
 
-@each_target(kernel)
+@each_target
 @each_form
 @pytest.mark.parametrize("fill", [None, 0])
 def test_any_shift_and_its_opposite(tiling, form, fill):
@@ -216,7 +214,7 @@ def test_an_accelerators_shifts_need_one_axis_and_the_same_device():
 def test_random_fills(data, shape):
     dims = data.draw(st.lists(st.integers(-len(shape), len(shape) - 1), max_size=4)) if shape else []
     shifts = [data.draw(st.integers(-3, 3) | st.integers(-600, 600)) for _ in dims or [0]]
-    check_anywhere(data, filling_kernel, *(with_fill(shifts, dims) if dims else with_fill(shifts[0], None)), shape)
+    check_anywhere(data, *(with_fill(shifts, dims) if dims else with_fill(shifts[0], None)), shape)
 
 
 @given(st.data(), shapes(4, 3000).filter(len), st.sampled_from([None, 0]), st.sampled_from(FORMS))
@@ -227,8 +225,8 @@ def test_random_calls_with_any_shifts_and_offsets(data, shape, fill, form):
     per_row = dim > 0 and shape[0] < 40 and data.draw(st.booleans())
     shifts = [data.draw(any_shift) for _ in range(shape[0])] if per_row else shift
     rising = data.draw(st.sampled_from([None, sorted(offsets)]))
-    check_anywhere(data, kernel, *call(shifts, dim, fill, rising, form, not rising or data.draw(st.booleans())), shape)
-    with forced_tiling(data.draw(tilings(kernel))):
+    check_anywhere(data, *call(shifts, dim, fill, rising, form, not rising or data.draw(st.booleans())), shape)
+    with forced_tiling(data.draw(tilings())):
         got = call(shift, 0, fill, offsets, form)[0](torch.arange(1, length + 1).to(device())).tolist()
 
     def row_for(place, owner):

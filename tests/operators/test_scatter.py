@@ -23,7 +23,6 @@ from tests.support import (
     whole_numbers,
 )
 from tilemove import launch
-from tilemove.triton_kernels import indexed_rows as kernel
 
 pytestmark = on_both_paths
 
@@ -114,7 +113,7 @@ def paged_slots(count, blocks, block_size):
     return slots
 
 
-@each_tiling(kernel)
+@each_tiling
 @pytest.mark.parametrize(("count", "block_size", "key_row", "value_row", "dtype", "layout"), [
     (150, 16, (2, 64), (2, 64), torch.half, "contiguous"), (70, 24, (512,), (64,), torch.bfloat16, "padded"),
     (700, 5, (), (3,), torch.int64, "stepped"), (5, 1, (9001,), None, torch.float32, "contiguous"),
@@ -133,21 +132,21 @@ def test_every_dtype(dtype):
     check([5, 0], keys, (random((2,), dtype), random((2, 3), dtype)))
 
 
-@each_target(kernel)
+@each_target
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_layouts_on_either_side(tiling, layout):
     check([2, 3, -1, 0], (random((4, 3, 4), layout=layout), random((5, 3, 4))))
     check([2, 3, 4, -1, 0], (random((5, 3, 4)), random((2, 3, 3, 4), layout=layout)))
 
 
-@each_target(kernel)
+@each_target
 @each_form
 def test_unchecked_indices_beyond_the_rows_are_skipped(tiling, form):
     check([5, 6, 7, 2**31 - 1, 1], (random((5, 9)), random((2, 3, 9), layout="padded")), form=form)
     check([1, *EXTREMES], (random((12, 9)), random((6, 9))), form=form)
 
 
-@each_target(kernel)
+@each_target
 def test_a_repeated_index_takes_each_byte_from_one_of_its_rows(tiling):
     rows, target = random((300, 40)), random((3, 40))
     with racing_writes():
@@ -162,7 +161,7 @@ def test_empty_tensors():
     check([1, 2], (random((2, 0)), random((2, 2, 0))), (random((2, 3)), random((2, 2, 3))))
 
 
-@each_target(kernel)
+@each_target
 def test_views_write_their_logical_values(tiling):
     rows = torch.randn(2, 3, dtype=torch.complex64).to(device())
     for source, target in ((rows.conj(), torch.zeros_like(rows)), (rows, torch.zeros_like(rows).conj())):
@@ -170,7 +169,7 @@ def test_views_write_their_logical_values(tiling):
         assert_same_bits(target, source.resolve_conj().flip(0))
 
 
-@each_target(kernel)
+@each_target
 def test_offsets_past_32_bits(tiling):
     cache = torch.empty_strided((3, 2, 5), (2**31 + 16, 8, 1), dtype=torch.uint8, device=device()).zero_()
     rows = torch.randint(256, (2, 5), dtype=torch.uint8).to(device())
@@ -231,7 +230,7 @@ def test_random_calls_with_any_indices(data, key_row, value_row, blocks, block_s
     leading = (blocks * 5,) if block_size is None else (blocks, block_size)
     pieces = data.draw(st.lists(st.tuples(any_index(math.prod(leading)), st.integers(1, 9)), max_size=9))
     slots = list(dict.fromkeys(min(first + k, 2**63 - 1) for first, length in pieces for k in range(length)))
-    with forced_tiling(data.draw(tilings(kernel))):
+    with forced_tiling(data.draw(tilings())):
         pairs = []
         for row in (key_row, value_row)[:1 + bool(block_size and data.draw(st.booleans()))]:
             dtype, source, target = data.draw(st.sampled_from(DTYPES)), (len(slots), *row), (*leading, *row)

@@ -1,5 +1,4 @@
 import itertools
-from unittest import mock
 
 import pytest
 import torch
@@ -10,6 +9,7 @@ from tests.strategies import check_anywhere, shapes
 from tests.support import (
     DTYPES,
     LAYOUTS,
+    PATHS,
     Program,
     bound,
     check_gradient,
@@ -20,14 +20,10 @@ from tests.support import (
     no_new_plans,
     on_both_paths,
     on_tilings,
-    paths,
     tensor,
     whole_numbers,
-    without_plans,
 )
 from tilemove import launch
-from tilemove.launch._runtime import first_call
-from tilemove.triton_kernels import slice as kernel
 
 pytestmark = on_both_paths
 
@@ -88,7 +84,7 @@ def check(name, shape, args, *more, **options):
     check_move(*call(name, *args), shape, *more, **options)
 
 
-@each_tiling(kernel)
+@each_tiling
 @pytest.mark.parametrize(("name", "shape", "args", "dtype"), [
     ("slice_v3", (70, 3, 192), ((0, 0, 128), (-1, -1, 64)), torch.bfloat16),
     ("slice_v3", (5, 40, 256), ((0, 3, 19), (-1, 35, 224)), torch.uint8),
@@ -104,7 +100,7 @@ def test_every_dtype(dtype):
     check("strided_slice", (5, 9), ([4, 8], [0, 0], None, [-1, -3]), dtype, out_layout=None)
 
 
-@each_target(kernel)
+@each_target
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_unequal_axes_in_every_layout(tiling, layout):
     args = (1, 2, 0, 3), (2, 3, -1, 4)
@@ -158,7 +154,7 @@ def test_refusals(name, args, error, message):
         getattr(launch, name)(tensor([[1, 2, 3], [4, 5, 6]]), *args)
 
 
-@each_tiling(kernel)
+@each_tiling
 @pytest.mark.parametrize("args", [
     ([2, 3], [30, 290], [0, 1], [1, 1]), ([290, 2], [3, 30], [1, 0], [-1, 3]), ([5], [5], [1], [1]),
 ])
@@ -166,21 +162,20 @@ def test_slices_fill_around_the_gradient(tiling, args):
     check_gradient(*call("strided_slice", *args), (33, 300))
 
 
-@on_tilings(paths(kernel)[-1:])
+@on_tilings(PATHS[-1:])
 def test_the_gradient_of_a_box_is_one_launch(tiling):
     x = whole_numbers(5, 60, 600).requires_grad_()
-    with mock.patch.object(first_call, "record") as record, without_plans():
-        y = launch.slice_v3(x, (1, 20, 8), (3, 10, 590))
-        record.reset_mock()
+    y = launch.slice_v3(x, (1, 20, 8), (3, 10, 590))
+    with launch.explain() as launches:
         torch.autograd.grad(y, x, y)
-    assert record.call_count == 1
+    assert len(launches) == 1
 
 
 @given(st.data(), shapes())
 def test_random_boxes(data, shape):
     begin = [data.draw(st.integers(0, n // 2)) for n in shape]
     size = [data.draw(st.just(-1) | st.integers((n - b) // 2, n - b)) for n, b in zip(shape, begin, strict=True)]
-    check_anywhere(data, kernel, *call("slice_v3", begin, size), shape)
+    check_anywhere(data, *call("slice_v3", begin, size), shape)
 
 
 @given(st.data(), shapes())
@@ -190,10 +185,10 @@ def test_random_ranges(data, shape):
     bounds = [(data.draw(st.integers(-9, 2)), data.draw(st.integers(-2, 600))) for _ in axes]
     bounds = [(low, high) if step > 0 else (~low, ~high) for (low, high), step in zip(bounds, steps, strict=True)]
     starts, ends = [start for start, _ in bounds], [end for _, end in bounds]
-    check_anywhere(data, kernel, *call("strided_slice", starts, ends, axes, steps), shape)
+    check_anywhere(data, *call("strided_slice", starts, ends, axes, steps), shape)
 
 
-@each_target(kernel)
+@each_target
 @pytest.mark.parametrize(("shape", "step", "dtype"), [
     ((3, 5000), -1, torch.uint8), ((9, 301), 2, torch.half), ((2, 9001), -3, torch.int32), ((5, 77), 5, torch.int64),
     ((4, 230, 3), -1, torch.uint8), ((3, 61, 4), -2, torch.uint8), ((2, 40, 100), -1, torch.half),
@@ -202,13 +197,13 @@ def test_steps_of_words_and_of_short_cells(tiling, shape, step, dtype):
     check("strided_slice", shape, ([1 if step > 0 else -2], [10**6 * step], [1], [step]), dtype, "offset", "offset")
 
 
-@each_target(kernel)
+@each_target
 @pytest.mark.parametrize(("shape", "step"), [((3, 4500), 2), ((5, 100), -3), ((2, 50, 3), -2), ((2, 50, 3), 4)])
 def test_a_stepped_gradient_is_zero_between_its_entries(tiling, shape, step):
     check_gradient(*call("strided_slice", [1 if step > 0 else -2], [10**6 * step], [1], [step]), shape, torch.half)
 
 
-@each_target(kernel)
+@each_target
 def test_a_sliding_window_shares_plans_between_starts(tiling):
     def slide_to(*starts):
         for start in starts:

@@ -35,7 +35,6 @@ from tests.support import (
     whole_numbers,
 )
 from tilemove import launch
-from tilemove.triton_kernels import table_segments as kernel
 
 pytestmark = on_both_paths
 
@@ -120,7 +119,7 @@ def check(shape, offsets, size, dtype=torch.float32, layouts=("contiguous",) * 2
     )
 
 
-@each_tiling(kernel)
+@each_tiling
 @pytest.mark.parametrize(("lengths", "row", "dtype", "names"), [
     ([70, 0, 0, 1, 33], (576,), torch.bfloat16, ["rows", "starts"]), ([2, 1], (9001,), torch.float32, []),
     ([3, 1, 0] * 30, (13,), torch.uint8, ["starts", "lengths"]),
@@ -135,19 +134,19 @@ def test_every_tiling(tiling, lengths, row, dtype, names):
     check((count + 1, max(lengths) + 5, *row), offsets, offsets[-1] + 9, dtype, **{n: keywords[n] for n in names})
 
 
-@each_target(kernel)
+@each_target
 @pytest.mark.parametrize("layouts", [("transposed", "padded"), ("stepped", "transposed")], ids=str)
 def test_layouts_on_either_side(tiling, layouts):
     check((4, 9, 3, 4), [1, 8, 8, 12], 13, torch.half, layouts, rows=[3, 0, 1], starts=[2, 0, 4])
 
 
-@each_target(kernel)
+@each_target
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.int64], ids=str)
 def test_a_table_whose_places_are_adjacent(tiling, dtype):
     check((3, 70, 5), [1, 68, 68, 80], 81, dtype, (((350, 1, 70), 0), "contiguous"), rows=[2, 0, 1], starts=[2, 0, 4])
 
 
-@each_target(kernel)
+@each_target
 @each_form
 def test_unchecked_places_with_no_partner_are_zeros_or_skipped(tiling, form):
     far = EXTREMES if form[0] is torch.int64 else [value for value in EXTREMES if -(2**31) <= value < 2**31]
@@ -161,7 +160,7 @@ def test_unchecked_places_with_no_partner_are_zeros_or_skipped(tiling, form):
         check((count, 4, 3), offsets, 3 * count + 2, form=form, **keywords)
 
 
-@each_target(kernel)
+@each_target
 def test_places_that_share_a_partner_mix_their_bytes(tiling):
     table, values = Fenced((2, 3, 9), torch.int32, random=True), Fenced((300, 9), torch.int32, random=True)
     offsets, want = tensor(range(0, 301, 2)), table.bytes().clone()
@@ -180,7 +179,7 @@ def test_empty_tensors():
     check((2, 3), [0, 0, 0], 0, starts=[0, 0])
 
 
-@each_target(kernel)
+@each_target
 def test_offsets_past_32_bits(tiling):
     table = torch.empty_strided((2, 4), (2**31 + 16, 1), dtype=torch.uint8, device=device()).zero_()
     offsets, rows = tensor([0, 3], dtype=torch.int32), tensor([1], dtype=torch.int32)
@@ -255,7 +254,7 @@ def test_random_calls_with_any_values(data, row, width, size):
         for name, near in (("rows", count + 1), ("starts", width), ("lengths", 9)) if data.draw(st.booleans())
     }
     shape = count + 1, width, *row
-    with forced_tiling(data.draw(tilings(kernel))):
+    with forced_tiling(data.draw(tilings())):
         both = [data.draw(layouts(own, writable=True)) for own in (shape, (size, *row))]
         dtype, form = data.draw(st.sampled_from(DTYPES)), data.draw(st.sampled_from(FORMS))
         check(shape, offsets, size, dtype, both, form, **keywords)
@@ -264,7 +263,7 @@ def test_random_calls_with_any_values(data, row, width, size):
 @given(st.data(), any_offsets(20))
 def test_random_offsets_that_decrease(data, offsets):
     shape, values = (len(offsets), 6), torch.arange(1, 21)
-    with forced_tiling(data.draw(tilings(kernel))):
+    with forced_tiling(data.draw(tilings())):
         table, written = torch.arange(1, 6 * len(offsets) + 1).view(shape), Fenced(shape, torch.int64)
         got = launch.gather_segments(table.to(device()), tensor(offsets), 20, check=False).tolist()
         launch.scatter_segments(written.tensor.zero_(), tensor(offsets), values.to(device()), check=False)

@@ -1,6 +1,5 @@
 import itertools
 import math
-from unittest import mock
 
 import numpy
 import pytest
@@ -21,19 +20,14 @@ from tests.support import (
     each_tiling,
     each_word,
     half,
-    last_realigning,
+    kernel_names,
+    on_ascend,
     on_both_paths,
-    on_tilings,
+    second_config,
     tensor,
     whole_numbers,
 )
 from tilemove import launch
-from tilemove.launch._runtime import first_call
-from tilemove.triton_kernels import triangle as kernel
-from tilemove.triton_kernels.common.gathered_triangles import gathered_triangles
-from tilemove.triton_kernels.common.square_tiles import square_tiles
-from tilemove.triton_kernels.common.targets import ASCEND
-from tilemove.triton_kernels.common.transposed_triangles import transposed_triangles
 
 pytestmark = on_both_paths
 
@@ -97,7 +91,7 @@ def check(mode, batch, n, form, *args, **options):
     check_move(*call(name, **form), shape, *args, **options)
 
 
-@each_tiling(kernel)
+@each_tiling
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize(("batch", "n", "form", "dtype"), [
     ((37,), 27, FORMS[7], torch.float16), ((), 201, FORMS[2], torch.float32), ((2,), 132, FORMS[0], torch.float32),
@@ -106,14 +100,14 @@ def test_every_tiling(tiling, mode, batch, n, form, dtype):
     check(mode, batch, n, form, dtype)
 
 
-@each_target(kernel)
+@each_target
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("form", FORMS, ids=lambda form: "-".join(map(str, form.values())))
 def test_every_form(tiling, mode, form):
     check(mode, (), 131, form, torch.int64)
 
 
-@each_target(kernel)
+@each_target
 @pytest.mark.parametrize("mode", ["pack", "unpack"])
 @pytest.mark.parametrize("uplo", "UL")
 def test_lines_longer_than_a_tile(tiling, mode, uplo):
@@ -126,7 +120,7 @@ def test_every_dtype(mode, dtype):
     check(mode, (3,), 5, {}, dtype, out_layout=None)
 
 
-@each_target(kernel)
+@each_target
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("layout", LAYOUTS[2:])
 def test_layouts_of_batches(tiling, mode, layout):
@@ -176,7 +170,7 @@ def test_refusals(name, shape, options, error, message):
         getattr(launch, name)(tensor(0.0).expand(shape), **options)
 
 
-@last_realigning(kernel)
+@second_config
 @each_word
 @pytest.mark.parametrize(("mode", "uplo", "diagonal"), [("pack", "U", True), ("unpack", "L", False)])
 def test_lines_at_every_offset_within_a_vector(tiling, dtype, mode, uplo, diagonal):
@@ -184,7 +178,7 @@ def test_lines_at_every_offset_within_a_vector(tiling, dtype, mode, uplo, diagon
     check(mode, (), 768 // dtype.itemsize + 1, form, dtype, "offset", "offset")
 
 
-@each_tiling(kernel)
+@each_tiling
 @pytest.mark.parametrize(("length", "form"), [
     (132 * 133 // 2, {"uplo": "U"}), (27 * 26 // 2, {"uplo": "U", "order": "row", "diagonal": False}),
 ])
@@ -205,13 +199,13 @@ def test_random_calls(data, batch, n, packing):
         "diagonal": data.draw(st.booleans()),
     }
     if packing:
-        check_anywhere(data, kernel, *call("trttp", **form), (*batch, n, n))
+        check_anywhere(data, *call("trttp", **form), (*batch, n, n))
     else:
         form["symmetric"] = data.draw(st.booleans())
-        check_anywhere(data, kernel, *call("tpttr", **form), (*batch, n * (n + 1) // 2))
+        check_anywhere(data, *call("tpttr", **form), (*batch, n * (n + 1) // 2))
 
 
-@each_target(kernel)
+@each_target
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("form", FORMS[::3] + FORMS[5:6], ids=lambda form: "-".join(map(str, form.values())))
 def test_small_and_transposing_triangles(tiling, mode, form):
@@ -219,17 +213,16 @@ def test_small_and_transposing_triangles(tiling, mode, form):
         check(mode, (batch,), n, form, dtype, out_layout="offset")
 
 
-@on_tilings([next(config for config in kernel.CONFIGS if config.target is ASCEND)])
+@on_ascend
 @pytest.mark.parametrize(("mode", "batch", "n", "form", "dtype", "layout", "used", "constants"), [
-    ("pack", 1500, 2, FORMS[2], torch.int8, "offset", gathered_triangles, {"FORM": "flat"}),
-    ("unpack", 7, 47, FORMS[1], torch.int64, "padded", gathered_triangles, {"FORM": "flat", "PARTS": 2}),
-    ("pack", 300, 3, FORMS[4], torch.int64, "transposed", gathered_triangles, {"FORM": "places"}),
-    ("symmetric", 300, 3, FORMS[0], torch.half, ([100, 1], 1), gathered_triangles, {"FORM": "matrices"}),
-    ("symmetric", 2, 131, FORMS[5], torch.half, "contiguous", square_tiles, {}),
-    ("pack", 16, 131, FORMS[1], torch.int8, "contiguous", transposed_triangles, {}),
+    ("pack", 1500, 2, FORMS[2], torch.int8, "offset", "small_triangles", {"FORM": "flat"}),
+    ("unpack", 7, 47, FORMS[1], torch.int64, "padded", "small_triangles", {"FORM": "flat", "PARTS": 2}),
+    ("pack", 300, 3, FORMS[4], torch.int64, "transposed", "small_triangles", {"FORM": "places"}),
+    ("symmetric", 300, 3, FORMS[0], torch.half, ([100, 1], 1), "small_triangles", {"FORM": "matrices"}),
+    ("symmetric", 2, 131, FORMS[5], torch.half, "contiguous", "square_tiles", {}),
+    ("pack", 16, 131, FORMS[1], torch.int8, "contiguous", "transposed_triangles", {}),
 ], ids=["runs", "pieces", "batch innermost", "far apart", "square tiles", "bytes"])
 def test_the_forms_that_rearrange_on_chip(tiling, mode, batch, n, form, dtype, layout, used, constants):
-    with mock.patch.object(first_call, "record", wraps=first_call.record) as record:
+    with launch.explain() as launches:
         check(mode, (batch,), n, form, dtype, layout, "offset")
-    launched = record.call_args.args[2]
-    assert launched.kernel is used and constants.items() <= launched.args.items()
+    assert kernel_names(launches) == [used] and constants.items() <= launches[0].args.items()

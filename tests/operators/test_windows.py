@@ -23,7 +23,6 @@ from tests.support import (
     whole_numbers,
 )
 from tilemove import launch
-from tilemove.triton_kernels import windows as kernel
 
 pytestmark = on_both_paths
 
@@ -89,7 +88,7 @@ def check_both(shape, window, shift, dtype=torch.float32, layout="contiguous"):
         check_move(*functions, source, dtype, layout(source) if callable(layout) else layout, out_layout=None)
 
 
-@each_tiling(kernel)
+@each_tiling
 @pytest.mark.parametrize(("shape", "window", "shift", "dtype"), [
     ((2, 9, 40, 96), 7, 3, torch.half), ((2, 3, 5, 7, 13), (2, 4, 3), (1, -2, 5), torch.float32),
     ((1, 3, 700, 1), (2, 300), (0, 250), torch.uint8),
@@ -103,13 +102,13 @@ def test_every_dtype(dtype):
     check_both((2, 3, 4, 5), 2, 1, dtype)
 
 
-@each_target(kernel)
+@each_target
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_layouts(tiling, layout):
     check_both((2, 3, 4, 5), 2, 1, layout=layout)
 
 
-@each_target(kernel)
+@each_target
 def test_every_shift_of_a_window_longer_than_its_axis(tiling):
     for shift in range(-5, 6):
         check_both((1, 3, 2, 2), 5, (shift, 1 - shift))
@@ -148,6 +147,6 @@ def test_refusals(call, error, message):
 def test_random_calls(data, size, channels):
     window = [data.draw(st.sampled_from([1, 2, 3, 7])) for _ in size]
     shift = [data.draw(st.integers(-9, 9) | ANY_INT64) for _ in size]
-    with forced_tiling(data.draw(tilings(kernel))):
+    with forced_tiling(data.draw(tilings())):
         shape, dtype = (data.draw(st.integers(1, 2)), *size, channels), data.draw(st.sampled_from(DTYPES))
         check_both(shape, window, shift, dtype, lambda source: data.draw(layouts(source)))

@@ -14,7 +14,7 @@ pytestmark = on_both_paths
 @each_call
 def test_second_order(ours, oracle):
     x = whole_numbers(6, 6)
-    if backends.for_device(x.device).target.has_float64:
+    if not backends.for_device(x.device).is_ascend:
         x = x.double()
     options = {"fast_mode": True, "eps": 0.5}  # the operators are linear, so a large step is exact
     assert torch.autograd.gradcheck(ours, x.requires_grad_(), check_forward_ad=True, **options)

@@ -12,7 +12,6 @@ from tests.package.test_cpu import python
 from tests.support import EXTRA, HOME, LONG, device
 from tilemove import launch
 from tilemove.launch._runtime import backends
-from tilemove.launch._runtime.eager_op import EagerOp
 
 pytest.importorskip("transformers")
 from examples.unchanged_models import llama, on_device, swin, training_step, vit

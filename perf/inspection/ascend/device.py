@@ -16,13 +16,14 @@ from triton.backends import backends
 from triton.backends.compiler import GPUTarget
 
 from tilemove.launch._plan.layout import Layout
-from tilemove.launch._runtime.backends import Backend
+from tilemove.launch._runtime.backends import ASCEND, Backend
+from tilemove.launch._runtime.chips import ASCEND_910B
 from tilemove.perf.inspection import offline
 from tilemove.perf.inspection.ascend import build, counting, model
 from tilemove.perf.inspection.replacing import replaced
-from tilemove.triton_kernels.common.targets import ASCEND
 
 ARCH, CORES = "Ascend910B3", model.CORES
+LARGEST_GRID = 65535
 BULK, STRIDED, SCALAR = range(3)
 
 _one_launch = threading.Lock()  # the runtime's state is global
@@ -38,6 +39,7 @@ class Region(ctypes.Structure):
     _fields_ = (
         ("base", ctypes.c_void_p), ("bytes", ctypes.c_int64), ("writer", ctypes.c_void_p),
         ("copies", ctypes.c_int64 * 3), ("moved", ctypes.c_int64 * 3), ("short_rows", ctypes.c_int64),
+        ("is_shared", ctypes.c_int64),
     )
 
 
@@ -72,9 +74,10 @@ def emulated(on_run: Callable[[Run], None], **fields: Any) -> Iterator[None]:
     sources = [Path(build.__file__).read_text(), Path(counting.__file__).read_text(), *model.CoreWork._fields]
     version = hashlib.sha256("".join(sources).encode()).hexdigest()[:8]
     driver = offline.Driver(GPUTarget("npu", f"{ARCH}-emulated-{version}", 0), lambda call: on_run(_execute(call)))
+    backend = Backend(f"{ARCH}, emulated", ASCEND, CORES, buffer_bytes=ASCEND_910B.buffer_bytes, **fields)
     with (
         replaced(compiler, "add_stages", with_host_binary),
-        offline.installed(driver, Backend(f"{ARCH}, emulated", ASCEND, CORES, **fields)),
+        offline.installed(driver, backend),
     ):
         yield
 
@@ -108,7 +111,7 @@ def racing_writes() -> Iterator[None]:
 
 def _execute(launched: offline.Launched) -> Run:
     """A tensor's bounds are its first and last element; arguments that start together share the larger bounds."""
-    if launched.programs > ASCEND.largest_grid:
+    if launched.programs > LARGEST_GRID:
         raise ValueError(f"a grid of {launched.programs} programs is more than Ascend launches")
     tensors = launched.tensors()
     spans: dict[int, int] = {}
@@ -116,6 +119,8 @@ def _execute(launched: offline.Launched) -> Run:
         spans[tensor.data_ptr()] = max(Layout.of(tensor).span, spans.get(tensor.data_ptr(), 0))
     writers = [numpy.zeros(span + 1, numpy.uint16) for span in spans.values()]  # untouched pages cost nothing
     regions = (Region * len(spans))(*map(Region, spans, spans.values(), [w.ctypes.data for w in writers]))
+    if "errors_ptr" in tensors:  # any program may report
+        regions[list(spans).index(tensors["errors_ptr"].data_ptr())].is_shared = 1
 
     def memref(address: int) -> list[int]:
         return [address, address, 0, 0, 1]  # allocation, base, offset, size, stride

@@ -16,6 +16,7 @@ typedef struct {
     i64 bytes;
     uint16_t *writer; /* for each element, the last program that wrote it */
     i64 copies[KINDS], moved[KINDS], short_rows;
+    i64 is_shared; /* whether several programs may write one element */
 } Region;
 
 /* One program's work, for the cost model. These are the fields of model.py's CoreWork. */
@@ -78,7 +79,7 @@ static void touch(Region *r, i64 first, i64 n, i64 stride, i64 width, int write)
     if (first < 0 || last < 0 || first >= size || last >= size)
         FAULT("out-of-bounds %s: elements %" PRId64 "..%" PRId64 " of a %s of %" PRId64,
               write ? "write" : "read", first, last, r->writer ? "tensor" : "tile", size);
-    for (i64 i = 0; write && r->writer && i < n; i++) {
+    for (i64 i = 0; write && r->writer && !r->is_shared && i < n; i++) {
         uint16_t *writer = &r->writer[first + i * stride];
         if (*writer && *writer != program + 1 && !writes_may_race)
             FAULT("race: two programs write element %" PRId64, first + i * stride);

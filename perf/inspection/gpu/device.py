@@ -16,13 +16,12 @@ import triton
 from triton.backends.nvidia.driver import CudaDriver, CudaLauncher
 from triton.runtime.cache import get_cache_manager
 
-from tilemove.launch._runtime.backends import Backend
+from tilemove.launch._runtime.backends import GPU_OPTIONS, SIMT, Backend
 from tilemove.perf.inspection import offline
 from tilemove.perf.inspection.gpu import executor
 from tilemove.perf.inspection.gpu.machine import Counts
 from tilemove.perf.inspection.gpu.memory import Fault
 from tilemove.perf.inspection.gpu.parser import parse
-from tilemove.triton_kernels.common.targets import GPU
 
 Receiver = ctypes.CFUNCTYPE(None, ctypes.POINTER(ctypes.c_uint), ctypes.POINTER(ctypes.c_void_p))
 # What the launchers use of `torch.cuda`.
@@ -31,11 +30,12 @@ ONE_DEVICE = SimpleNamespace(
 )
 
 
-def emulated(launches: list[Counts], execute: bool = True) -> contextlib.AbstractContextManager[None]:
+def emulated(launches: list[Counts], execute: bool = True, **fields: Any) -> contextlib.AbstractContextManager[None]:
     """Take CPU tensors down the GPU path. Each launch joins `launches`; unless `execute`, none does anything."""
     # Winners are stored under the device's name, and those of launches that do nothing mean nothing.
     name = "sm_90, emulated" if execute else "sm_90, launches ignored"
-    return offline.installed(Driver(launches, execute), Backend(name, GPU, api=ONE_DEVICE))
+    backend = Backend(name, SIMT, api=ONE_DEVICE, options=GPU_OPTIONS, **fields)
+    return offline.installed(Driver(launches, execute), backend)
 
 
 @functools.cache

@@ -122,7 +122,7 @@ computes(r"cvt\.rn\.bf16x2\.f32", lambda a, b: _bfloat16(a) << 16 | _bfloat16(b)
 computes(r"add\.rn\.f16x2", lambda a, b: (_halves(a) + _halves(b)).view("u4").ravel(), "b32", "b32")
 computes(r"popc\.b(32|64)", lambda a: np.sum([a >> bit & 1 for bit in range(8 * a.itemsize)], 0).astype("u4"))
 computes(r"prmt\.b32", _permute)
-computes(r"ld\.param\.[bsu]\d+|cvta(\.to)?\.(global|local)\.u64", lambda a: a)
+computes(r"cvta(\.to)?\.(global|local)\.u64", lambda a: a)
 handles(r"createpolicy\..*")(lambda batch, i: None)  # a cache hint changes no result
 
 
@@ -236,3 +236,25 @@ def _barrier(batch: Batch, i: Instruction) -> None:
 @handles(r"bra(\.uni)?|ret")
 def _jump(batch: Batch, i: Instruction) -> None:
     batch.pc[batch.mask] = batch.kernel.labels[i.operands[0][0]] if i.operands else len(batch.kernel.code)
+
+
+@handles(r"ld\.param\.[bsu]\d+")
+def _parameter(batch: Batch, i: Instruction) -> None:
+    (target,), (address,) = i.operands
+    numbers = np.minimum(batch.read(address, "u32"), len(batch.parameters) - 1)  # an idle lane's may be poison
+    batch.write(target, batch.parameters[numbers].astype(dtype_of(i.types[0])))
+
+
+@handles(r"st\.param\.b(32|64)")
+def _argument(batch: Batch, i: Instruction) -> None:
+    """The only function that is called is the assert's, whose first argument is its message."""
+    if i.operands[0][0] == "param0":
+        number = batch.full(batch.read(i.operands[1][0], i.types[0]))[batch.mask][0]
+        batch.message = list(batch.kernel.texts.values())[int(number)]
+
+
+@handles(r"call(\.uni)?|trap")
+def _fail(batch: Batch, i: Instruction) -> None:
+    if ["__assertfail"] not in i.operands:
+        raise NotImplementedError(f"{i.where}: a call of anything but the assert")
+    raise RuntimeError(f"device-side assert triggered: {batch.message}")

@@ -67,11 +67,13 @@ class Batch:
     """Programs that run in step. `mask` holds the threads that execute the current instruction."""
 
     def __init__(
-        self, kernel: Kernel, programs: Array, symbols: dict[str, int], shared_bytes: int, memory: Memory,
-        counts: Counts, observe: Callable[[Access], None] | None,
+        self, kernel: Kernel, programs: Array, symbols: dict[str, int], parameters: Array, shared_bytes: int,
+        memory: Memory, counts: Counts, observe: Callable[[Access], None] | None,
     ) -> None:
         self.kernel, self.symbols, self.memory, self.counts, self.observe = kernel, symbols, memory, counts, observe
+        self.parameters = parameters
         self.loaded: list[Array] = []
+        self.message = ""  # of an assert that is about to fail
         self.thread = np.arange(len(programs) * kernel.threads)
         self.slot, tid = np.divmod(self.thread, kernel.threads)
         self.lane, self.warps = tid % WARP, len(self.thread) // WARP

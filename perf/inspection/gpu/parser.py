@@ -29,6 +29,7 @@ class Kernel:
     threads: int
     code: list[Instruction]
     labels: dict[str, int]
+    texts: dict[str, str]  # the constants that an assert prints
 
 
 @functools.lru_cache(maxsize=32)
@@ -56,14 +57,18 @@ def parse(ptx: str) -> Kernel:
             registers |= {family(name): kind[1:] for name in re.findall(r"[%a-z]\w*", names)}
         elif text.endswith(":"):
             labels[text[:-1]] = len(code)
-        elif not text.startswith((".pragma", ".local ")) and (match := STATEMENT.fullmatch(text)):
+        elif not text.startswith((".pragma", ".local ", ".param ")) and (match := STATEMENT.fullmatch(text)):
             negated, guard, opcode, rest = match.groups()
             parts = opcode.split(".")
             operands = [re.findall(r"[^\s,+{}[\]]+", operand) for operand in OPERAND.findall(rest)]
             types = [part for part in parts if TYPE.fullmatch(part)]
             where = f"{name}, {source}, `{text}`"
             code.append(Instruction(opcode, parts, types, operands, guard, bool(negated), where))
-    return Kernel(name, parameters, registers, int(threads), code, labels)
+    texts = {
+        symbol: bytes(map(int, values.split(","))).decode().rstrip("\0")
+        for symbol, values in re.findall(r"\.global .*\.b8 (\w+)\[\d+\] = \{(.*)\}", ptx)
+    }
+    return Kernel(name, parameters, registers, int(threads), code, labels, texts)
 
 
 def family(register: str) -> str:

@@ -1,0 +1,41 @@
+"""Planning a copy, a roll or a pad. Each has one kernel, whatever the layout."""
+
+from collections.abc import Sequence
+
+from tilemove.launch._plan.fill import fill_pattern
+from tilemove.launch._plan.layout import VECTOR_BYTES, Axis, base_word, volume
+from tilemove.launch._runtime.backends import Backend
+from tilemove.launch._runtime.launch import Launch
+from tilemove.launch._tiling.moves import Move, padded_to
+from tilemove.launch._tiling.simt import matrix
+from tilemove.triton_kernels.simt.pad import pad_kernel
+from tilemove.triton_kernels.simt.roll import roll_kernel
+from tilemove.triton_kernels.simt.slice_v3 import slice_v3_kernel
+
+
+def strided_move(backend: Backend, move: Move, rolls: bool = False) -> Launch:
+    size_class = backend.size_class(move.nbytes)
+    # Each width of word costs a compilation, which a small call does not repay.
+    element, axes, offsets = move.in_words(base_word(*move.layouts)).widest(VECTOR_BYTES, move.layouts, size_class > 0)
+    axes = axes or [Axis(1, 1, 1)]
+    columns, rows = ([axes[k] for k in numbers] for numbers in matrix.columns_and_rows(axes))
+    kernel = pad_kernel if move.fill else roll_kernel if rolls else slice_v3_kernel
+    as_tuples = _padded if move.fill else _rolled if rolls else matrix.as_tuples
+    height, width = volume(rows), volume(columns)
+    return Launch(
+        kernel, lambda tile: matrix.count_tiles(height, width, tile),
+        x_ptr=move.x and matrix.in_words(move.x, element), y_ptr=matrix.in_words(move.y, element), **offsets,
+        height=height, width=width, row_axes=as_tuples(rows), column_axes=as_tuples(columns),
+        **({"fill": fill_pattern(move.fill)} if move.fill else {}),
+        INDEX=matrix.index_type([matrix.in_words(layout, element) for layout in move.layouts]),
+        WORDS=matrix.words_in(element), TRANSPOSED=bool(move.x) and matrix.is_transposed(columns, rows, element),
+        size_class=size_class,
+    )
+
+
+def _rolled(axes: Sequence[Axis]) -> tuple[tuple[int, ...], ...]:
+    return tuple((axis.size, axis.shift, axis.x, axis.y) for axis in padded_to(1, axes))
+
+
+def _padded(axes: Sequence[Axis]) -> tuple[tuple[int, ...], ...]:
+    return tuple((axis.size, axis.shift, axis.x_size, axis.x, axis.y) for axis in padded_to(1, axes))

@@ -1,0 +1,79 @@
+"""Planning the kernels that move whole rows."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from tilemove.launch._plan.layout import VECTOR_BYTES, WIDEST_WORD, Layout, base_word, volume
+from tilemove.launch._runtime.backends import Backend
+from tilemove.launch._runtime.launch import Launch
+from tilemove.launch._tiling.moves import Rows, Words, for_values
+from tilemove.launch._tiling.simt import matrix
+from tilemove.triton_kernels.simt import indexed_rows, jagged, kv_cache, roll_rows, table_segments, windows
+
+KERNELS = {
+    "gather_rows": indexed_rows.gather_rows_kernel, "scatter_rows": indexed_rows.scatter_rows_kernel,
+    "gather_kv_cache": kv_cache.gather_kv_cache_kernel, "roll_rows": roll_rows.roll_rows_kernel,
+    "jagged_to_padded": jagged.jagged_to_padded_kernel, "padded_to_jagged": jagged.padded_to_jagged_kernel,
+    "gather_segments": table_segments.table_segments_kernel, "scatter_segments": table_segments.table_segments_kernel,
+    "window_partition": windows.window_partition_kernel, "window_merge": windows.window_merge_kernel,
+}
+
+
+def move_rows(backend: Backend, name: str, rows: Rows, indexes: dict[str, Layout | None], /, **args: Any) -> Launch:
+    """Return a launch of the row mover `name`. Each of `indexes` becomes a pointer, and the stride of its last axis."""
+    size_class = backend.size_class(rows.nbytes)
+    words = widest_words(rows, size_class)
+    keys, *values = (pair_arguments(pair, own) for pair, own in zip(rows.pairs, words, strict=True))
+    args |= keys | (for_values(*values) if values else {})
+    for index, layout in indexes.items():
+        args |= {f"{index}_ptr": layout} | ({f"{index}_stride": layout.strides[-1]} if layout else {})
+    if "image" in args:
+        args |= _image_axes(args)
+    pointers = [arg for arg in args.values() if isinstance(arg, Layout)]
+    width = max(keys["width"], values[0]["width"]) if values else keys["width"]
+    return Launch(
+        KERNELS[name], lambda tile: matrix.count_tiles(rows.count, width, tile), **args,
+        INDEX=matrix.index_type(pointers, max(rows.reach, rows.count)), WORDS=matrix.words_in(words[0].word),
+        DOWN=_down(rows, words[0]), size_class=size_class,
+    )
+
+
+def widest_words(rows: Rows, size_class: int) -> list[Words]:
+    """Return each pair's row in its widest words. They move as vectors only if both pairs can."""
+    def within(most: int) -> list[Words]:
+        return [rows.in_words(pair, base_word(*pair)).widest(most, pair, size_class > 0) for pair in rows.pairs]
+
+    words = within(VECTOR_BYTES)
+    return within(WIDEST_WORD) if len({matrix.words_in(own.word) for own in words}) > 1 else words
+
+
+def pair_arguments(pair: tuple[Layout, Layout], words: Words) -> dict[str, Any]:
+    x, y = (matrix.in_words(layout, words.word) for layout in pair)
+    return {"x_ptr": x, "y_ptr": y, "width": volume(words.axes), "column_axes": matrix.as_tuples(words.axes)} | words.named
+
+
+def _down(rows: Rows, words: Words) -> str | None:
+    """Return the side on which rows lie closer together than a row's own words do."""
+    if not words.axes or words.word > WIDEST_WORD:
+        return None
+    in_x = 0 < words.named[rows.x_names[-1]] < min(axis.x for axis in words.axes)
+    in_y = words.named[rows.y_names[-1]] < words.axes[0].y
+    return "both" if in_x and in_y else "x" if in_x else "y" if in_y else None
+
+
+def window_arguments(y: Layout, image: Sequence[tuple[int, int, int]]) -> tuple[Layout, list[str], dict[str, Any]]:
+    """Return y as the kernels number its rows, the names of its strides, and the other arguments of a window mover.
+
+    `image` has each axis's size, window and shift, innermost first.
+    """
+    pixels = Layout.fresh(y.name, (math.prod(y.shape[:-1]), y.shape[-1]), y.dtype, y.device)
+    return pixels, ["y_stride"], {"rows": pixels.shape[0], "image": image}
+
+
+def _image_axes(args: dict[str, Any]) -> dict[str, Any]:
+    """Take the image and its strides out of `args`, and return them as the kernels' tuples."""
+    image = args.pop("image")
+    strides = [args.pop(name) for name in ("x_stride", "x_stride1", "x_stride2")[:len(image)]]
+    axes = tuple((size, shift, stride) for (size, _, shift), stride in zip(image, strides, strict=True))
+    return {"image_axes": axes, "WINDOW": tuple(window for _, window, _ in image)}

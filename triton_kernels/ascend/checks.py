@@ -1,0 +1,56 @@
+"""Reporting a bad value from a kernel: it stores a code at `errors_ptr`, unless that is None.
+
+Triton-Ascend's own assert needs TRITON_DEVICE_PRINT, which changes every launch.
+"""
+
+import triton
+import triton.language as tl
+
+from tilemove.triton_kernels import faults
+from tilemove.triton_kernels.ascend.boxes import load_run, offset, own_share
+from tilemove.triton_kernels.ascend.lanes import FAR, below, narrowed
+
+BAD_OFFSETS, BAD_INDEX, BAD_SOURCE = map(tl.constexpr, (faults.OFFSETS, faults.INDEX, faults.SOURCE))
+BAD_PLACE, BAD_BLOCK, BAD_COUNT = map(tl.constexpr, (faults.PLACE, faults.BLOCK, faults.COUNT))
+BAD_TOTAL, BAD_SAMPLE, OVERFLOW = map(tl.constexpr, (faults.TOTAL, faults.SAMPLE, faults.OVERFLOW))
+REPORTED = tl.constexpr(faults.REPORTED)
+# A core reads up to FEW offsets one by one, and more as vectors of CHECKED.
+FEW, CHECKED = tl.constexpr(16), tl.constexpr(256)
+
+
+@triton.jit
+def any_of(truths: tl.tensor) -> tl.tensor:
+    if truths.numel > 1:
+        truths = tl.max(tl.reshape(tl.where(truths, 1, 0), (truths.numel,)), 0) > 0
+    return truths
+
+
+@triton.jit
+def report(is_bad: tl.tensor, FAULT: tl.constexpr, errors_ptr: tl.tensor) -> None:
+    if errors_ptr is not None:
+        if any_of(is_bad):
+            tl.store(errors_ptr, REPORTED + FAULT)
+
+
+@triton.jit
+def check_offsets(
+    offsets_ptr: tl.tensor, stride: tl.tensor, segments: tl.tensor, length: tl.tensor, errors_ptr: tl.tensor,
+) -> None:
+    """Report offsets that do not rise within [0, length]. The cores share the work."""
+    if errors_ptr is not None:
+        first, stop = own_share(segments)
+        last = tl.load(offsets_ptr + offset(first, stride))
+        is_bad = last < 0
+        if stride is None:
+            if (stop - first > FEW) & (length < FAR // 2):
+                lane = tl.arange(0, CHECKED)
+                for start in range(first, stop, CHECKED):
+                    count = tl.minimum(stop - start, CHECKED).to(tl.int32)
+                    low = narrowed(load_run(offsets_ptr + start, count, CHECKED))
+                    high = narrowed(load_run(offsets_ptr + start + 1, count, CHECKED))
+                    is_bad |= tl.min((high - low | low) & below(lane, count), 0) < 0
+                first, last = stop, tl.load(offsets_ptr + stop)
+        for entry in range(first, stop):
+            following = tl.load(offsets_ptr + offset(tl.cast(entry, tl.int64) + 1, stride))
+            is_bad, last = is_bad | (following < last), following
+        report(is_bad | (last > length), BAD_OFFSETS, errors_ptr)

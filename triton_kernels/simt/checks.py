@@ -1,0 +1,39 @@
+"""Reporting a bad value from a kernel. Its arguments CHECK and `errors_ptr` say how, and with neither it does not.
+
+CHECK is the operator's name, for the message of a device assert, which needs `debug=True`. An NPU has no usable assert,
+so there the kernel stores a code at `errors_ptr`.
+"""
+
+import triton
+import triton.language as tl
+
+from tilemove.triton_kernels import faults
+
+BAD_OFFSETS, BAD_INDEX, BAD_SOURCE = map(tl.constexpr, (faults.OFFSETS, faults.INDEX, faults.SOURCE))
+BAD_PLACE, BAD_BLOCK, BAD_COUNT = map(tl.constexpr, (faults.PLACE, faults.BLOCK, faults.COUNT))
+BAD_TOTAL, BAD_SAMPLE, OVERFLOW = map(tl.constexpr, (faults.TOTAL, faults.SAMPLE, faults.OVERFLOW))
+REPORTED, CHECKED_OFFSETS = tl.constexpr(faults.REPORTED), tl.constexpr(128)
+describe = triton.constexpr_function(faults.describe)
+
+
+@triton.jit
+def require(holds: tl.tensor, FAULT: tl.constexpr, errors_ptr: tl.tensor, CHECK: tl.constexpr) -> None:
+    if errors_ptr is not None:
+        tl.store(errors_ptr + holds.to(tl.int32) * 0, REPORTED + FAULT, ~holds)
+    elif CHECK is not None:
+        tl.device_assert(holds, describe(CHECK, FAULT))
+
+
+@triton.jit
+def check_offsets(
+    offsets_ptr: tl.tensor, stride: tl.tensor, segments: tl.tensor, length: tl.tensor, errors_ptr: tl.tensor,
+    CHECK: tl.constexpr,
+) -> None:
+    """Require that the offsets rise within [0, length]. The programs share the work."""
+    if errors_ptr is not None or CHECK is not None:
+        step = tl.num_programs(0).to(tl.int64) * CHECKED_OFFSETS
+        for first in range(tl.program_id(0).to(tl.int64) * CHECKED_OFFSETS, segments + 1, step):
+            entry = first + tl.arange(0, CHECKED_OFFSETS).to(tl.int64)
+            low = tl.load(offsets_ptr + entry * stride, entry <= segments, 0)
+            high = tl.load(offsets_ptr + (entry + 1) * stride, entry < segments, low)
+            require((low >= 0) & (low <= high) & (high <= length), BAD_OFFSETS, errors_ptr, CHECK)

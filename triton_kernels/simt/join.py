@@ -1,0 +1,40 @@
+"""The kernel of `cat`, `stack` and `split`: strided copies between pieces and their places in a whole."""
+
+import triton.language as tl
+
+from tilemove.triton_kernels.simt.tiles import CONFIGS, load_tile, offsets, store_tile, suited_tile
+from tilemove.triton_kernels.tuning import Arguments, autotune, closest_to, jit
+
+
+def _suited_tile(args: Arguments) -> dict[str, int]:
+    """All pieces share one tile, which suits their mean size."""
+    pieces = args["pieces"][:args["count"]]
+    height, width = (sum(piece[k] for piece in pieces) // args["count"] for k in (2, 3))
+    return suited_tile({**args, "height": height, "width": width, "row_axes": pieces[0][4], "column_axes": pieces[0][5]})
+
+
+@autotune(CONFIGS, **closest_to(_suited_tile))
+@jit
+def join_kernel(
+    x_ptrs: tl.tuple, y_ptrs: tl.tuple, pieces: tl.tuple, count: tl.tensor,
+    INDEX: tl.constexpr, WORDS: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
+    TRANSPOSED: tl.constexpr = False, size_class: tl.tensor = 1,
+) -> None:
+    """Copy piece k from `x_ptrs[k]` to `y_ptrs[k]`, as `slice_v3_kernel` would. The programs go to the pieces in turn.
+
+    A piece is `(x_offset, y_offset, height, width, row_axes, column_axes)`. Those after the first `count` are spare.
+    """
+    tile, piece = tl.program_id(0).to(INDEX), pieces[0]
+    x_ptr, y_ptr = x_ptrs[0], y_ptrs[0]
+    for k in tl.static_range(1, len(pieces)):
+        tiles = tl.cdiv(piece[2], ROWS) * tl.cdiv(piece[3], COLUMNS // WORDS)
+        if (tile >= tiles) & (k < count):
+            tile, piece, x_ptr, y_ptr = tile - tiles, pieces[k], x_ptrs[k], y_ptrs[k]
+    x_offset, y_offset, height, width, row_axes, column_axes = piece
+    across, lane = tl.cdiv(width, COLUMNS // WORDS), tl.arange(0, COLUMNS)[None, :]
+    row, column = tile // across * ROWS + tl.arange(0, ROWS)[:, None], tile % across * (COLUMNS // WORDS) + lane // WORDS
+    x_row, y_row = offsets(row, row_axes)
+    x_column, y_column = offsets(column, column_axes)
+    mask, word = (row < height) & (column < width), lane % WORDS
+    words = load_tile(x_ptr + ((x_offset + x_row + x_column) * WORDS + word), mask, None, WORDS, TRANSPOSED)
+    store_tile(y_ptr + ((y_offset + y_row + y_column) * WORDS + word), words, mask, WORDS)

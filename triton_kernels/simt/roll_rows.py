@@ -1,0 +1,59 @@
+"""The kernel of `roll` within segments, or by shifts that it reads from a tensor."""
+
+import triton
+import triton.language as tl
+
+from tilemove.triton_kernels.simt.checks import check_offsets
+from tilemove.triton_kernels.simt.rows import CONFIGS, copy_rows, suited_tile
+from tilemove.triton_kernels.simt.segments import find_segments
+from tilemove.triton_kernels.simt.tiles import own_tile
+from tilemove.triton_kernels.tuning import autotune, closest_to, jit
+
+
+@triton.jit
+def _reduced(shift: tl.tensor, size: tl.tensor, WRAPS: tl.constexpr, REVERSE: tl.constexpr) -> tl.tensor:
+    """Return a shift's equal in [0, size) if the roll WRAPS, or else in [-size, size]. Only then can it be negated."""
+    shift = (shift % size if WRAPS else tl.maximum(tl.minimum(shift, size), -size)).to(size.dtype)
+    shift = -shift if REVERSE else shift
+    return tl.where(shift < 0, shift + size, shift) if WRAPS else shift
+
+
+@autotune(CONFIGS, **closest_to(suited_tile))
+@jit
+def roll_rows_kernel(
+    x_ptr: tl.tensor, y_ptr: tl.tensor, groups: tl.tensor, rows: tl.tensor, shift: tl.tensor, shifts_ptr: tl.tensor,
+    shifts_stride: tl.tensor, sharing: tl.tensor,
+    offsets_ptr: tl.tensor, offsets_stride: tl.tensor, segments: tl.tensor, fill: tl.tensor,
+    x_group_stride: tl.tensor, x_stride: tl.tensor, y_group_stride: tl.tensor, y_stride: tl.tensor, width: tl.tensor,
+    column_axes: tl.tuple,
+    REVERSE: tl.constexpr, INDEX: tl.constexpr, WORDS: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
+    DOWN: tl.constexpr = None,
+    errors_ptr: tl.tensor = None, CHECK: tl.constexpr = None, size_class: tl.tensor = 1,
+) -> None:
+    """Roll each group's rows by `shift`, or by its entry of `shifts`: each segment alone, if there are offsets.
+
+    Padding stays where it is. Given a `fill`, rows shifted out become that word. REVERSE rolls the other way. Unless
+    `sharing` is None, so many groups take the same shift.
+    """
+    first, column, word = own_tile(width, INDEX, WORDS, ROWS, COLUMNS)
+    place = first + tl.arange(0, ROWS)
+    group, row = place // rows, place % rows
+    low, high, inside = first * 0, first * 0 + rows, True
+    if offsets_ptr is not None:
+        lowest, highest = first % rows, tl.minimum(first % rows + ROWS, rows) - 1
+        lowest = tl.where((lowest + ROWS > rows) & (groups > 1), 0, lowest)  # the next group's rows start again
+        _, start, past, inside = find_segments(offsets_ptr, offsets_stride, segments, rows, row, lowest, highest)
+        low, high = tl.where(inside, start, low), tl.where(inside, past, high)
+    if shifts_ptr is not None:
+        entry = group if sharing is None else group // sharing
+        shift = tl.load(shifts_ptr + entry * shifts_stride, group < groups, 0)
+    source = row - tl.where(inside, _reduced(shift, high - low, fill is None, REVERSE), 0)
+    if fill is None:
+        source = tl.where(source < low, source + (high - low), source)
+    copy_rows(
+        x_ptr, group * x_group_stride + source * x_stride, (source >= low) & (source < high),
+        y_ptr, group * y_group_stride + row * y_stride, group < groups, column, word, width, column_axes, fill,
+        WORDS, DOWN,
+    )
+    if offsets_ptr is not None:
+        check_offsets(offsets_ptr, offsets_stride, segments, rows, errors_ptr, CHECK)

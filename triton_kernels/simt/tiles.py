@@ -1,0 +1,77 @@
+"""What the kernels share: their configs, and the way from a program id to offsets."""
+
+import triton
+import triton.language as tl
+
+from tilemove.triton_kernels.sizes import power_of_four, snug_block
+from tilemove.triton_kernels.tuning import Arguments
+
+CONFIGS = [
+    *(triton.Config({"ROWS": 2048 // n, "COLUMNS": n}) for n in (2048, 1024, 512, 256, 128, 64, 32, 16, 8, 4, 2, 1)),
+    *(triton.Config({"ROWS": 1024 // n, "COLUMNS": n}) for n in (1024, 256, 64, 16, 4)),
+]
+
+
+def suited_columns(width: int, size_class: int, longest: int = 2048) -> int:
+    """Return the length of a tile's rows, for rows of `width` words."""
+    if not size_class:
+        return min(max(power_of_four(width, 256), 4), longest)
+    return snug_block(width, min(128, longest), longest)
+
+
+def suited_tile(args: Arguments) -> dict[str, int]:
+    """Rows share the divisions that find a column; and where x is denser down the rows, they share its sectors."""
+    (*_, across, _), (*_, down, _) = args["column_axes"][0], args["row_axes"][0]
+    depth = 32 if 0 < abs(down) < abs(across) else 8 if len(args["column_axes"]) > 1 else 1
+    words = 1024 if args["WORDS"] > 1 else 2048
+    if len(args["column_axes"]) == 1 and args["height"] == 1:
+        return {"COLUMNS": words, "ROWS": 1}
+    columns = suited_columns(args["width"] * args["WORDS"], args["size_class"], min(words, 2048 // depth))
+    return {"COLUMNS": columns, "ROWS": words // columns}
+
+
+@triton.jit
+def own_tile(
+    width: tl.tensor, INDEX: tl.constexpr, WORDS: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
+) -> tuple:
+    """Return this program's first row, and for each lane of a row its element and its word of that element."""
+    program, across = tl.program_id(0).to(INDEX), (width - 1) // (COLUMNS // WORDS) + 1
+    lane = tl.arange(0, COLUMNS)[None, :]
+    return program // across * ROWS, program % across * (COLUMNS // WORDS) + lane // WORDS, lane % WORDS
+
+
+@triton.jit
+def offsets(number: tl.tensor, axes: tl.tuple) -> tuple:
+    """Return where the `number`-th element of `axes` lies in x and in y."""
+    x, y = 0, 0
+    for k in tl.static_range(len(axes)):
+        size, x_stride, y_stride = axes[k]
+        index = number if k == len(axes) - 1 else number % size
+        number, x, y = number // size, x + index * x_stride, y + index * y_stride
+    return x, y
+
+
+@triton.jit
+def _in_thread_order(tile: tl.tensor, WORDS: tl.constexpr, DOWN: tl.constexpr) -> tl.tensor:
+    """Flatten a tile of single words, so that neighbouring threads take neighbours along its rows, or DOWN them."""
+    if WORDS == 1:
+        tile = tl.reshape(tl.trans(tile) if DOWN else tile, (tile.numel,))
+    return tile
+
+
+@triton.jit
+def load_tile(
+    pointers: tl.tensor, mask: tl.tensor, other: tl.tensor, WORDS: tl.constexpr, DOWN: tl.constexpr = False,
+) -> tl.tensor:
+    ROWS: tl.constexpr = pointers.shape[0]
+    COLUMNS: tl.constexpr = pointers.shape[1]
+    words = tl.load(_in_thread_order(pointers, WORDS, DOWN), _in_thread_order(mask, WORDS, DOWN), other)
+    return tl.trans(tl.reshape(words, (COLUMNS, ROWS))) if DOWN else tl.reshape(words, (ROWS, COLUMNS))
+
+
+@triton.jit
+def store_tile(
+    pointers: tl.tensor, words: tl.tensor, mask: tl.tensor, WORDS: tl.constexpr, DOWN: tl.constexpr = False,
+) -> None:
+    words, mask = _in_thread_order(words, WORDS, DOWN), _in_thread_order(mask, WORDS, DOWN)
+    tl.store(_in_thread_order(pointers, WORDS, DOWN), words, mask)
