@@ -1,3 +1,6 @@
-"""Benchmarks, inspection and the `tilemove` command. Only the command is public."""
+"""Benchmarks, inspection and the `tilemove` command. The command, `measure` and `write_csv` are public."""
 
-__all__: list[str] = []
+from tilemove.perf._measure import measure
+from tilemove.perf.bench.rows import write_csv
+
+__all__ = ["measure", "write_csv"]

@@ -10,7 +10,7 @@ from pathlib import Path
 from tilemove.launch._runtime import installation
 from tilemove.perf import ops
 from tilemove.perf.bench.measuring import PEERS
-from tilemove.perf.commands import examining, inspecting, keywords, selection, sweeping, tuning
+from tilemove.perf.commands import examining, inspecting, keywords, selection, sweeping, tuning, winners
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -67,7 +67,9 @@ def _parser(argv: Sequence[str] = ()) -> argparse.ArgumentParser:
     sweep.add_argument("--quick", action="store_true", help="shrink the cases; needed where there is no accelerator")
     sweep.add_argument("--sizes", action="store_true", help="walk one case over sizes from 1 KB to 1 GB")
     sweep.add_argument("--peer", action="append", choices=PEERS, help="only this peer")
-    sweep.add_argument("--output", type=Path, default=Path("tilemove-sweep.json"), help="the plot goes beside it")
+    sweep.add_argument(
+        "--output", type=Path, default=Path("tilemove-sweep.json"), help="a .json or .csv file; the plot goes beside it"
+    )
     report = command(sweeping.report)
     report.add_argument("--output", type=Path, default=Path("tilemove-report.json"))
     report.add_argument("--seconds", type=_amount, default=450, help="the time limit (default: %(default)s)")
@@ -81,10 +83,11 @@ def _parser(argv: Sequence[str] = ()) -> argparse.ArgumentParser:
 
     tune = command(tuning.tune)
     tune.add_argument("--replay", type=Path, metavar="FILE", help="the calls that launch.record wrote to this file")
-    winners = command(tuning.winners, selects=False).add_mutually_exclusive_group()
-    winners.add_argument("--export", type=Path, metavar="FILE", help="write them all to one file")
-    winners.add_argument("--import", dest="imported", type=Path, metavar="FILE", help="take them, and never tune")
-    winners.add_argument("--clear", action="store_true", help="remove them all")
+    tune.add_argument("--exhaustive", action="store_true", help="time all of a kernel's configs, not the best three")
+    actions = command(winners.winners, selects=False).add_mutually_exclusive_group()
+    actions.add_argument("--export", type=Path, metavar="FILE", help="write them all to one file")
+    actions.add_argument("--import", dest="imported", type=Path, metavar="FILE", help="take them, and never tune")
+    actions.add_argument("--clear", action="store_true", help="remove them all")
 
     inspecting.add_arguments(command(inspecting.inspect))
     command(examining.overhead)

@@ -7,6 +7,7 @@ import torch
 
 from tilemove.launch._op import Op
 from tilemove.launch._plan.result import on_meta
+from tilemove.launch._plan.symbolic import surely
 from tilemove.launch._torch.library import Operator
 
 FORMATS = {torch.preserve_format: "preserve_format", torch.channels_last: "channels_last",
@@ -33,8 +34,10 @@ class _CopyInFormat(Op):
 
     def _fake(self, *args: Any) -> torch.Tensor:
         self.results(args)
-        strides = torch.empty_like(on_meta(args[0]), memory_format=getattr(torch, args[1])).stride()
-        return args[0].new_empty_strided(args[0].shape, strides)
+        x, memory_format = args[:2]
+        keeps_strides = memory_format == "preserve_format" and surely(x.numel() == 0)  # on a device, but not on meta
+        like = x if keeps_strides else torch.empty_like(on_meta(x), memory_format=getattr(torch, memory_format))
+        return x.new_empty_strided(x.shape, like.stride())
 
     def run(self, args: list[Any]) -> torch.Tensor:
         return COPY.run([args[0], self._fake(*args)])

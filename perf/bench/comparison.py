@@ -3,11 +3,11 @@
 import json
 
 from tilemove.perf.bench import sweep_results
-from tilemove.perf.bench.jobs import Record
 from tilemove.perf.bench.sweep_results import shape_of, spread, time_of, title
+from tilemove.perf.cases.records import Record, Results
 
 
-def _by_call(results: Record) -> dict[str, Record]:
+def _by_call(results: Results) -> dict[str, Record]:
     """Cases are the same only if they ran the same shape: a quick sweep's are smaller."""
     return {json.dumps([case[key] for key in ("op", "case", "shape", "dtype")]): case for case in results["cases"]}
 
@@ -21,7 +21,7 @@ def _verdict(old: Record, new: Record, threshold: float) -> str:
     return ""
 
 
-def compare(old: Record, new: Record, threshold: float) -> tuple[str, bool]:
+def compare(old: Results, new: Results, threshold: float) -> tuple[str, bool]:
     """The report, and whether any case slowed or broke."""
     notes = [f"The devices differ: {old['device']} and {new['device']}."] * (old["device"] != new["device"])
     for name in sorted({*old.get("versions", ()), *new.get("versions", ())}):

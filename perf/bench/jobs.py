@@ -11,8 +11,7 @@ import torch
 
 from tilemove.launch._runtime import backends
 from tilemove.perf.bench.machine import kernel_backend
-
-Record = dict[str, Any]
+from tilemove.perf.cases.records import Record
 
 
 def describe_error(error: BaseException) -> str:

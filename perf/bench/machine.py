@@ -1,6 +1,8 @@
 """Where the commands run the kernels: on the accelerator or, with none, in Triton's interpreter."""
 
-from tilemove.launch._runtime import backends, installation
+from collections.abc import Sequence
+
+from tilemove.launch._runtime import backends, chips, installation
 
 
 def kernel_backend() -> backends.Backend:
@@ -13,3 +15,10 @@ def kernel_backend() -> backends.Backend:
     from tilemove.perf.inspection import interpreting
 
     return interpreting.BACKEND
+
+
+def folders_to_report() -> Sequence[str | None]:
+    """Return both folders of kernels on an Ascend 950, which runs either, and elsewhere None for the usual one."""
+    device = backends.default_device()
+    is_950 = device.type == "npu" and chips.named(backends.for_device(device).name) is chips.ASCEND_950
+    return (backends.ASCEND, backends.SIMT) if is_950 else (None,)

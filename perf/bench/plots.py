@@ -2,15 +2,18 @@
 
 import io
 import itertools
+import math
 import textwrap
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from tilemove.launch._runtime import stored
 from tilemove.perf.bench import sweep_results
-from tilemove.perf.bench.jobs import Record
 from tilemove.perf.bench.measuring import PEERS
+from tilemove.perf.bench.rows import OURS
 from tilemove.perf.bench.sweep_results import time_of
+from tilemove.perf.cases.records import Record, Results
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart. A peer has the same one in every picture.
 COLOURS = dict(zip(("ours", *PEERS), ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9"), strict=True))
@@ -18,7 +21,7 @@ LABELS = {"ours": "tilemove", "eager": "torch eager", "compile": "torch.compile"
 CASES_A_COLUMN = 26
 
 
-def draw(results: Record, path: Path) -> None:
+def draw(results: Results, path: Path) -> None:
     from matplotlib.figure import Figure
 
     cases = [case for case in results["cases"] if time_of(case, "ours")]
@@ -31,6 +34,41 @@ def draw(results: Record, path: Path) -> None:
     figure.suptitle(as_typed("\n".join(filter(None, [results["device"], *lines]))), fontsize=10)
     handles, labels = figure.axes[0].get_legend_handles_labels()
     figure.legend(handles, labels, loc="outside lower center", ncols=len(labels), frameon=False)
+    _save(figure, path)
+
+
+def draw_configs(rows: Sequence[Mapping[str, Any]], name: str, label: str, path: Path) -> None:
+    """Draw the rows of `perf.measure` over their `label`: the quickest configs in colour, and the others in grey."""
+    from matplotlib.figure import Figure
+
+    lines: dict[str, dict[int, Mapping[str, Any]]] = {}
+    for row in (row for row in rows if row["us"]):
+        lines.setdefault(row["config"] or row["kernel"] or row["provider"], {})[row[label]] = row
+    ours = [key for key, line in lines.items() if next(iter(line.values()))["provider"] == OURS]
+    quickest = sorted(ours, key=lambda key: (-len(lines[key]), sum(math.log(row["us"]) for row in lines[key].values())))
+    colours = dict(zip(quickest[:3], ("#0072B2", "#009E73", "#CC79A7"), strict=False))
+    figure = Figure(figsize=(8, 5), layout="constrained")
+    axes = figure.subplots()
+    for key in [*quickest, *(key for key in lines if key not in ours)]:
+        is_grey = key in ours and key not in colours
+        legend = key if not is_grey else f"{len(ours) - 3} other configs" if key == quickest[3] else None
+        axes.loglog(
+            list(lines[key]), [row["us"] for row in lines[key].values()], marker="o", markersize=2 if is_grey else 4,
+            color="#BBBBBB" if is_grey else colours.get(key, "#E69F00"), zorder=1 if is_grey else 3,
+            label=legend and as_typed(legend),
+        )
+    copies = {row[label]: row["us"] / row["over_copy"] for row in rows if row["over_copy"]}
+    axes.loglog(list(copies), list(copies.values()), color="black", linestyle="--", label="plain copy", zorder=4)
+    how = "modelled for an {}; nothing ran on a device" if rows[0]["source"] == "modelled" else "measured on {}"
+    axes.set(xlabel=label, ylabel="microseconds", title=as_typed(f"{name}, {how.format(rows[0]['device'])}"))
+    axes.set_xticks(list(copies), list(map(str, copies)))
+    axes.set_xticks([], minor=True)
+    axes.grid(alpha=0.3)
+    axes.legend(frameon=False)
+    _save(figure, path)
+
+
+def _save(figure: Any, path: Path) -> None:
     picture = io.BytesIO()  # some of matplotlib's writers seek, which a pipe cannot
     figure.savefig(picture, format=path.suffix[1:] or "png", dpi=110)
     stored.write(path, picture.getvalue())

@@ -3,14 +3,15 @@
 import itertools
 import platform
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from tilemove.launch._runtime import installation, stored
-from tilemove.perf.bench.jobs import Record
+from tilemove.perf.bench import rows
 from tilemove.perf.bench.machine import kernel_backend
 from tilemove.perf.bench.measuring import OUT_OF_TIME, PEERS, WRONG, is_installed
+from tilemove.perf.cases.records import Record, Results, Timing
 
 # Version 1 has no "planned", "missing_peers" or "by_size". Up to version 2 a case has no "arguments", its peers'
 # results were not checked, and its "modelled_us" has no "model_version" and leaves the launch out.
@@ -20,7 +21,7 @@ NUMBER = int | float
 MEANINGLESS = "These cases ran in Triton's interpreter: the times mean nothing."
 
 
-def new(planned: dict[str, int], peers: Sequence[str], by_size: bool) -> Record:
+def new(planned: dict[str, int], peers: Sequence[str], by_size: bool) -> Results:
     backend = kernel_backend()
     packages = ("tilemove", "torch", "triton", "triton-ascend", "torch_npu", "flag_gems", "vllm")
     versions = {name: version for name in packages if (version := installation.version(name))}
@@ -31,11 +32,35 @@ def new(planned: dict[str, int], peers: Sequence[str], by_size: bool) -> Record:
     )
 
 
-def load(path: Path) -> Record:
+def load(path: Path) -> Results:
     return FORMAT.load(path, _examine)
 
 
-def _examine(results: Record) -> None:
+def save(results: Results, path: Path) -> None:
+    """Write the file or, if `path` ends in .csv, the rows that `perf.measure` would give."""
+    if path.suffix.lower() == ".csv":
+        rows.write_csv(flat_rows(results), path)
+    else:
+        stored.save(results, path)
+
+
+def flat_rows(results: Results) -> Iterator[dict[str, object]]:
+    for case in results["cases"]:
+        timings, labels = case.get("timings", {}), {"case": case["case"], "shape": shape_of(case), "dtype": case["dtype"]}
+        ours = rows.OURS, case.get("kernels", []), timings.get("ours"), case.get("correct")
+        peers = [(name, [], timings[name], _is_correct(timings[name])) for name in PEERS if name in timings]
+        for provider, kernels, timing, correct in (ours, *peers):
+            yield {**labels, **rows.row(
+                provider, case["op"], kernels, timing, timings.get("copy"), case["bytes"], "measured", results["device"],
+                correct,
+            )}
+
+
+def _is_correct(timing: Timing) -> bool | None:
+    return {None: True, WRONG: False}.get(timing.get("error"))
+
+
+def _examine(results: Results) -> None:
     """Reach for all that the table, the plots or a comparison will, and as they will."""
     _require(results, device=str, cases=list)
     for case in results["cases"]:
@@ -60,7 +85,7 @@ def _require(record: Record, /, **kinds: Any) -> None:
             raise TypeError(f"{name} is {record[name]!r}")
 
 
-def caveats(results: Record) -> list[str]:
+def caveats(results: Results) -> list[str]:
     """What a reader of any of its figures must know."""
     lines = [MEANINGLESS] * results["interpreted"]
     for kind in ("checks", "cases"):
@@ -71,7 +96,7 @@ def caveats(results: Record) -> list[str]:
     return lines + [f"The peer {peer} is missing: it is not installed." for peer in results.get("missing_peers", ())]
 
 
-def failures(results: Record) -> list[Record]:
+def failures(results: Results) -> list[Record]:
     """What gave a wrong result, or failed before it gave any."""
     records = [*results["checks"], *results["cases"]]
     return [record for record in records if not record.get("correct", record.get("skipped"))]
@@ -81,9 +106,9 @@ def title(record: Record) -> str:
     return ", ".join(record[key] for key in ("op", "case", "tiling") if key in record)
 
 
-def columns(rows: Sequence[Sequence[Any]]) -> str:
+def columns(lines: Sequence[Sequence[Any]]) -> str:
     """A Markdown table whose first row is the heading."""
-    cells = [[" ".join(str(cell).splitlines()).replace("|", r"\|") for cell in row] for row in rows]
+    cells = [[" ".join(str(cell).splitlines()).replace("|", r"\|") for cell in row] for row in lines]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     cells.insert(1, ["-" * width for width in widths])
     return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in cells)
@@ -98,7 +123,7 @@ def _speedup(case: Record, peer: str, clock: str = "device_us") -> float | None:
     return theirs / ours if ours and theirs else None
 
 
-def timed_peers(results: Record) -> list[str]:
+def timed_peers(results: Results) -> list[str]:
     return [peer for peer in PEERS if any(peer in case.get("timings", ()) for case in results["cases"])]
 
 
@@ -106,7 +131,7 @@ def shape_of(case: Record) -> str:
     return "x".join(map(str, case["shape"]))
 
 
-def table(results: Record) -> str:
+def table(results: Results) -> str:
     operators = list(dict.fromkeys(case["op"] for case in results["cases"]))
     cases = sorted(results["cases"], key=lambda case: operators.index(case["op"]))
     if results["interpreted"]:  # its times say nothing, so none is set beside another
@@ -116,10 +141,11 @@ def table(results: Record) -> str:
         heading, peers = f"{results['device']}; speed-ups are in device time / whole-call time", timed_peers(results)
         names = ["device us (p10-p90)", "modelled us", "call us", "GB/s", "of copy", *(f"vs {peer}" for peer in peers)]
         cells = [_times(case, peers) for case in cases]
-    rows = [[case["op"], case["case"], shape_of(case), *own] for case, own in zip(cases, cells, strict=True)]
+    lines = [[case["op"], case["case"], shape_of(case), *own] for case, own in zip(cases, cells, strict=True)]
     notes = [*caveats(results), *_models(cases), *_problems(results), *_totals(results)]
     notes += [] if results["interpreted"] else _targets(results)
-    return "\n".join([heading, "", columns([["operator", "case", "shape", *names], *rows]), "", *notes])
+    notes += _folders(results)
+    return "\n".join([heading, "", columns([["operator", "case", "shape", *names], *lines]), "", *notes])
 
 
 def _state(case: Record) -> str:
@@ -155,7 +181,7 @@ def _models(cases: Sequence[Record]) -> list[str]:
     return lines
 
 
-def _problems(results: Record) -> list[str]:
+def _problems(results: Results) -> list[str]:
     lines = []
     for record in [*results["checks"], *results["cases"]]:
         problems = ["WRONG RESULT"] * (record.get("correct") is False) + [record.get("error")]
@@ -165,7 +191,7 @@ def _problems(results: Record) -> list[str]:
     return lines
 
 
-def _totals(results: Record) -> list[str]:
+def _totals(results: Results) -> list[str]:
     lines = []
     for kind in ("checks", "cases"):
         if total := results.get("planned", {}).get(kind, len(results[kind])):
@@ -182,7 +208,7 @@ def spread(case: Record) -> str:
     return f"{median:.1f} ({low:.1f}-{high:.1f})"
 
 
-def _targets(results: Record) -> list[str]:
+def _targets(results: Results) -> list[str]:
     cases = [case for case in results["cases"] if time_of(case, "ours")]
     lines = []
     if shares := [_speedup(case, "copy") or 0 for case in cases if case["output_bytes"] >= LARGE_BYTES]:
@@ -199,3 +225,18 @@ def _targets(results: Record) -> list[str]:
                 if ours and theirs and ours > theirs:
                     lines.append(f"slower than {peer} beyond noise, in {clock}: {case['op']}, {case['case']}")
     return lines
+
+
+def _folders(results: Results) -> list[str]:
+    """Where both folders of kernels were timed, say for each operator which was the quicker."""
+    ratios: dict[str, list[float]] = {}
+    by_folder = {(case.get("folder"), case["op"], case.get("arguments")): case for case in results["cases"]}
+    for (folder, *call), case in by_folder.items():
+        other = time_of(by_folder.get(("ascend", *call), {}), "ours")
+        if folder == "simt" and other and (own := time_of(case, "ours")):
+            ratios.setdefault(case["op"], []).append(own / other)
+    means = {op: statistics.geometric_mean(each) for op, each in ratios.items()}
+    return [
+        f"{op}: simt/ takes {mean:.2f} times as long as ascend/, so {'simt/' if mean < 1 else 'ascend/'} is the quicker"
+        for op, mean in means.items()
+    ]

@@ -9,14 +9,16 @@ import numpy
 import torch
 
 from tilemove.launch._runtime import backends
+from tilemove.perf.cases.records import Spread, Timing
 
 # Twice the largest last-level cache: 256 MB on an MI300X.
 FLUSH_BYTES = 512 << 20
 BUDGET_SECONDS, FEWEST_RUNS, MOST_RUNS = 0.05, 7, 40
 
 
-def _spread(microseconds: list[float]) -> dict[str, float]:
-    return dict(zip(("p10", "median", "p90"), numpy.percentile(microseconds, (10, 50, 90)).tolist(), strict=True))
+def _spread(microseconds: list[float]) -> Spread:
+    p10, median, p90 = numpy.percentile(microseconds, (10, 50, 90)).tolist()
+    return Spread(p10=p10, median=median, p90=p90)
 
 
 class Timer:
@@ -36,12 +38,16 @@ class Timer:
         wait()
         return returned - start, time.perf_counter() - start
 
-    def __call__(self, call: Callable[[], Any], prepare: Callable[[], None]) -> dict[str, Any]:
+    def __call__(self, call: Callable[[], Any], prepare: Callable[[], None]) -> Timing:
         """`prepare` runs before each call, outside the timing."""
         prepare()
         host, whole = self._wall(call)
         if not self._api:
-            return {"device_us": _spread([whole * 1e6]), "call_us": _spread([whole * 1e6])}
+            times = [whole]
+            while sum(times) < BUDGET_SECONDS and len(times) < MOST_RUNS:
+                prepare()
+                times.append(self._wall(call)[1])
+            return {"device_us": _spread([1e6 * t for t in times]), "call_us": _spread([1e6 * t for t in times])}
 
         runs = min(max(int(BUDGET_SECONDS / whole), FEWEST_RUNS), MOST_RUNS)
         calls, events = [], []

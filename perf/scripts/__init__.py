@@ -1,1 +1,1 @@
-"""Sweep scripts: one for each of the five operators from CANN."""
+"""A sweep script for each of CANN's five operators. Run one as `python -m tilemove.perf.scripts.roll`, or copy it."""

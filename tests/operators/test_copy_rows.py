@@ -1,3 +1,4 @@
+import contextlib
 import itertools
 
 import pytest
@@ -13,6 +14,7 @@ from tests.support import (
     Fenced,
     Passing,
     Program,
+    as_device,
     assert_same_bits,
     device,
     each_target,
@@ -22,6 +24,7 @@ from tests.support import (
     no_new_plans,
     on_ascend,
     on_both_paths,
+    on_this_device,
     on_tilings,
     tensor,
     whole_numbers,
@@ -205,9 +208,7 @@ def test_one_plan_serves_caches_with_themselves_and_no_other_call():
     (lambda t, s, i: (t, i + 5, s, i), ValueError, r"target_index\[1\] is 6, but there are only 6 rows in target"),
     (lambda t, s, i: ((t[:3], t[3:]), i, (s, s[:1]), i), ValueError, r"source_index\[1\] is 1, but there are only 1"),
     (lambda t, s, i: (t, i * 0, s, i), ValueError, "target_index holds 0 twice"),
-    (lambda t, s, i: (t, i + 1, t, i), ValueError, "row 1 of target is written, but .* a row of source that is read"),
     (lambda t, s, i: ((t, t[1:]), i, (s, s), i), ValueError, "row 1 of target .* second_target that is written"),
-    (lambda t, s, i: (t[:, 1:], i, t[:, :3], i), ValueError, "row 0 of target is written, but shares memory"),
     (lambda t, s, i: (t[:1].expand(6, 4), i, s, i), ValueError, "target overlaps itself"),
     (lambda t, s, i: (t, t.view(torch.int32)[5], s, None), ValueError, "target overlaps target_index"),
     (lambda t, s, i: (t, i, s.clone().requires_grad_(), i), RuntimeError, "but source requires grad"),
@@ -278,3 +279,34 @@ def test_random_calls_with_any_indices(data, first_row, second_row, indexed):
             sizes = [(data.draw(st.integers(0, 3)) + (len(moves) if index is None else 28), *row) for index in indexes]
             pairs.append([random(size, dtype, data.draw(layouts(size, not k))) for k, size in enumerate(sizes)])
         check(*indexes, *pairs, form=data.draw(st.sampled_from(FORMS)))
+
+
+@each_target
+@pytest.mark.parametrize("is_device", [False, True])
+@pytest.mark.parametrize(("to", "read"), [([1, 2, 3], [0, 1, 2]), ([0, 4, -1], [4, 0, 2]), ([1, 2, 0], [0, -1, 1])])
+def test_chains_and_swaps_within_a_cache_read_first(tiling, is_device, to, read):
+    caches = whole_numbers(6, 40), whole_numbers(6, 3, 2).half()
+    want, kept = [cache.clone() for cache in caches], [(t, s) for t, s in zip(to, read, strict=True) if min(t, s) >= 0]
+    for cache in want:
+        cache[[t for t, _ in kept]] = cache[[s for _, s in kept]]
+    with as_device() if is_device and tiling is not REFERENCE else contextlib.nullcontext():
+        launch.copy_rows(caches, tensor(to), caches, tensor(read))
+    assert all(map(torch.equal, caches, want))
+
+
+@each_target
+def test_views_that_overlap_by_columns_read_first(tiling):
+    cache = whole_numbers(6, 4)
+    want = cache.clone()
+    want[:2, 1:] = cache[:2, :3]
+    launch.copy_rows(cache[:, 1:], tensor([0, 1]), cache[:, :3], tensor([0, 1]))
+    assert torch.equal(cache, want)
+
+
+@on_this_device
+def test_only_a_copy_that_may_overlap_takes_a_second_launch(tiling):
+    cache, other, index = whole_numbers(6, 4), whole_numbers(6, 4), tensor([0, 1])
+    for source, check, wanted in ((cache, None, 2), (cache, False, 1), (other, None, 1), (cache[:], None, 2)):
+        with launch.explain() as launches:
+            launch.copy_rows(cache, index + 2, source, index, check=check)
+        assert len(launches) == wanted

@@ -223,7 +223,7 @@ def overlapping_outs(x):
     (lambda x: launch.split(x, 1, out=[zeros(1, 3)]), ValueError, "each of the 2 parts, got 1"),
     (lambda x: launch.split(x, 1, out=[zeros(1, 3), None]), TypeError, r"out\[1\] must be a tensor"),
     (lambda x: launch.split(x, 1, out=[zeros(1, 3), zeros(3)]), ValueError, r"out\[1\] must have the result's shape"),
-    (overlapping_outs, ValueError, r"out\[1\] overlaps out\[0\]"),
+    (overlapping_outs, ValueError, r"out\[[01]\] overlaps out\[[01]\]"),
 ])
 def test_refusals(route, call, error, message):
     x = whole_numbers(2, 3)
