@@ -1,4 +1,4 @@
-"""What each file in tests/operators gives the tests that all operators share. A file may leave any of it out."""
+"""What each file in tests/oracles gives the tests that all operators share. A file may leave any of it out."""
 
 import importlib
 from pathlib import Path
@@ -9,10 +9,10 @@ import pytest
 from tests.support import Program, whole_numbers
 from tilemove import launch
 
-LAUNCHERS = sorted(set(launch.__all__) - {"enable", "disable", "record"})
+LAUNCHERS = sorted(set(launch.__all__) - {"enable", "disable", "record", "explain", "configs", "synchronize"})
 FILES = [
-    importlib.import_module(f"tests.operators.{path.stem}")
-    for path in sorted(Path(__file__).with_name("operators").glob("test_*.py"))
+    importlib.import_module(f"tests.oracles.{path.stem}")
+    for path in sorted(Path(__file__).with_name("oracles").glob("[a-z]*.py"))
 ]
 
 

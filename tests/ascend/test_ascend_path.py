@@ -9,7 +9,7 @@ import torch
 
 from tests import modelled
 from tests.ascend import emulator, hivm
-from tests.operators import test_advance_step as decoding
+from tests.oracles import advance_step as decoding
 from tests.support import TargetMissed, missed
 from tilemove import launch
 from tilemove.launch._runtime import backends, first_call, winners

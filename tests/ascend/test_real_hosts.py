@@ -11,7 +11,7 @@ import triton
 import triton.language as tl
 
 from tests.ascend import emulator, hivm
-from tests.operators import test_advance_step as decoding
+from tests.oracles import advance_step as decoding
 from tilemove import launch
 from tilemove.launch._runtime import backends, winners
 

@@ -9,10 +9,9 @@ import pytest
 import torch
 from torch.nn.functional import pad
 
+from tests.commands import FORMATS, run
 from tests.enabling import assert_alike, ran, rows  # noqa: F401
-from tests.gpu.test_shipping import FORMATS
-from tests.gpu.test_tuning import new_process
-from tests.package.test_sweeps import run
+from tests.gpu.processes import new_process
 from tilemove import launch
 from tilemove.launch._enable import baseline, interception
 from tilemove.launch._enable.kind import kind_of

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from tests.operators import test_advance_step as decoding
+from tests.oracles import advance_step as decoding
 from tests.samples import each_call
 from tilemove import launch
 from tilemove.launch._runtime import winners

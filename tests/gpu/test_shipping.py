@@ -4,22 +4,19 @@ import json
 import multiprocessing
 import os
 import threading
-from pathlib import Path
 
 import numpy
 import pytest
 import torch
 
-from tests.gpu.test_tuning import new_process, roll
-from tests.operators import test_advance_step as decoding
-from tests.package.test_sweeps import run
+from tests.commands import FORMATS, run
+from tests.gpu.processes import new_process, roll
+from tests.oracles import advance_step as decoding
 from tests.samples import PROGRAMS
 from tests.support import half
 from tilemove import launch
 from tilemove.launch._runtime import backends, winners
 from tilemove.perf.bench import replay
-
-FORMATS = Path(__file__).parents[1] / "formats"
 
 
 def test_list_export_import_and_clear(gpu, capsys, tmp_path_factory, monkeypatch):

@@ -9,22 +9,13 @@ import torch
 import triton
 from triton.errors import TritonError
 
-from tests.operators import test_advance_step as decoding
+from tests.gpu.processes import new_process, roll
+from tests.oracles import advance_step as decoding
 from tests.samples import BATCHED, oracles
 from tilemove import launch
-from tilemove.launch._runtime import backends, winners
+from tilemove.launch._runtime import winners
 from tilemove.perf import _cli
 from tilemove.perf.inspection import offline
-
-
-def roll(rows=300, columns=1024, dtype=torch.float32):
-    return launch.roll(torch.empty(rows, columns, dtype=dtype), 8, 1)
-
-
-def new_process(gpu):
-    winners._known.clear()
-    backends.force(backends.for_device(None))
-    gpu.timed = 0
 
 
 def warps(launched):

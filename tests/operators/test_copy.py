@@ -5,13 +5,13 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.oracles.copy import FORMATS, copy
 from tests.strategies import check_anywhere, shapes
 from tests.support import (
     DTYPES,
     LAYOUTS,
     Fenced,
     Passing,
-    Program,
     assert_same_bits,
     check_move,
     each_target,
@@ -22,30 +22,10 @@ from tests.support import (
 from tilemove import launch
 
 pytestmark = on_both_paths
-FORMATS = torch.contiguous_format, torch.preserve_format, torch.channels_last, torch.channels_last_3d
-
-
-def copy(x, memory_format=torch.contiguous_format):
-    return x.clone(memory_format=memory_format)
 
 
 def of_view(view):
     return lambda x, **out: launch.copy(view(x), **out), lambda x: copy(view(x))
-
-
-def in_formats(function):
-    return lambda x: [function(x.mT, memory_format=memory_format) for memory_format in FORMATS[1:3]]
-
-
-CALLS = {"copy": (launch.copy, copy)}
-PROGRAMS = {
-    "copy in a format": Program(*map(in_formats, (launch.copy, copy)), lambda batch: (whole_numbers(batch, 3, 2, 4),)),
-}
-SHARDED = {
-    "copy": (launch.copy, copy, (5, 3), {0, 1}),
-    "channels-last": (lambda x: launch.copy(x, memory_format=torch.channels_last), copy, (3, 2, 3, 2), range(4)),
-}
-BATCHED = {"copy": lambda batch: launch.copy(half(batch, 197, 12, 64).transpose(1, 2))}
 
 
 @each_target

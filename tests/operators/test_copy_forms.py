@@ -3,7 +3,8 @@
 import pytest
 import torch
 
-from tests.operators import test_roll, test_slice
+from tests.oracles import roll as rolls
+from tests.oracles import slice as slices
 from tests.support import Fenced, assert_same_bits, check_gradient, on_ascend
 from tilemove import launch
 from tilemove.launch import _slice
@@ -32,7 +33,7 @@ def forms(launches):
     ((3, 2, 4, 9, 5), (1, 1, 3, 2), (0, 1, 2, 4), torch.int32, "padded", "gathered"),
 ], ids=str)
 def test_rolls(explained, shape, shifts, dims, dtype, layout, form):
-    test_roll.check(shape, shifts, dims, dtype, layout)
+    rolls.check(shape, shifts, dims, dtype, layout)
     assert set(forms(explained)) == {form}
 
 
@@ -55,7 +56,7 @@ def test_rolls_with_a_fill(explained, shape, shifts, dtype, layout, form):
 ], ids=str)
 def test_slices_of_channels_last(explained, shape, steps, dtype, form):
     starts, ends = [0 if step > 0 else -1 for step in steps], [999 * step for step in steps]
-    test_slice.check("strided_slice", shape, (starts, ends, None, steps), dtype, "channels_last")
+    slices.check("strided_slice", shape, (starts, ends, None, steps), dtype, "channels_last")
     assert set(forms(explained)) == {form}
 
 
@@ -65,5 +66,5 @@ def test_slices_of_channels_last(explained, shape, steps, dtype, form):
 ], ids=["short margins", "margins and gaps apart"])
 def test_gradients(explained, monkeypatch, shape, args, wanted):
     monkeypatch.setattr(_slice, "LAUNCH_BYTES", 0)  # as if the call were large
-    check_gradient(*test_slice.call("strided_slice", *args), shape, torch.half)
+    check_gradient(*slices.call("strided_slice", *args), shape, torch.half)
     assert forms(explained)[1:] == wanted

@@ -1,21 +1,12 @@
 import pytest
 import torch
 
-from tests.support import LAYOUTS, Program, bound, check_move, on_both_paths, tensor, whole_numbers
+from tests.oracles.fftshift import call, fftshift, ifftshift
+from tests.support import LAYOUTS, check_move, on_both_paths, tensor
 from tilemove import launch
 
 pytestmark = on_both_paths
-fftshift, ifftshift = torch.fft.fftshift, torch.fft.ifftshift
 each_direction = pytest.mark.parametrize("name", ["fftshift", "ifftshift"])
-
-
-def call(name, dim=None):
-    return bound(getattr(launch, name), globals()[name], dim)
-
-
-CALLS = {"fftshift": call("fftshift")}
-PROGRAMS = {"ifftshift": Program(launch.ifftshift, torch.fft.ifftshift, lambda batch: (whole_numbers(batch, 3),))}
-SHARDED = {"ifftshift": (*call("ifftshift", -1), (4, 5), {0})}
 
 
 def test_worked_example():

@@ -5,8 +5,8 @@ import pytest
 import torch
 from triton.errors import TritonError
 
-from tests.operators import test_ragged as ragged
-from tests.operators import test_roll_forms as rolls
+from tests.oracles import ragged
+from tests.oracles import roll_forms as rolls
 from tests.segments import EXTREMES, FORMS, drawn, offsets_of
 from tests.support import check_move, device, each_target, kernel_names, on_ascend, tensor
 from tilemove import launch

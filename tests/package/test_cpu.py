@@ -1,26 +1,16 @@
 """CPU tensors as a user has them: with nothing forced, and whatever Triton is or is not installed."""
 
-import os
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 import torch
 
+from tests.commands import python
 from tests.samples import CALLS
 from tests.support import ASCEND_TRITON
 from tilemove import launch
 from tilemove.launch._runtime import backends, installation
 
 HIDE_TRITON = "import sys; sys.modules['triton'] = None\n"
-
-
-def python(script, **environment):
-    return subprocess.run(
-        [sys.executable, "-c", script], cwd=Path(__file__).parents[2], capture_output=True, text=True,
-        env={**os.environ, **environment},
-    )
 
 
 def test_beside_an_accelerator(monkeypatch):

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.autograd import forward_ad
 
-from tests.operators import test_advance_step as decoding
+from tests.oracles import advance_step as decoding
 from tests.samples import CALLS_WITH_OUT, each_call, each_call_with_out, oracles
 from tests.support import device, on_both_paths, tensor, whole_numbers
 from tilemove import launch

@@ -8,7 +8,7 @@ from torch._inductor.utils import run_and_get_code
 from torch._subclasses import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from tests.operators import test_advance_step as decoding
+from tests.oracles import advance_step as decoding
 from tests.pytorch.test_transforms import check
 from tests.samples import CALLS, PROGRAMS, each_call, each_call_with_out, oracles
 from tests.support import LONG, Program, device, tensor, whole_numbers

@@ -4,8 +4,8 @@ import pytest
 import torch
 from torch._dynamo.backends.common import aot_autograd
 
-from tests.operators import test_advance_step as decoding
-from tests.operators.test_copy_rows import paged_views
+from tests.oracles import advance_step as decoding
+from tests.oracles.copy_rows import paged_views
 from tests.samples import oracles
 from tests.support import LONG, assert_same_bits, device, tensor
 from tilemove import launch

@@ -12,7 +12,7 @@ from torch.distributed.tensor.debug import CommDebugMode
 from torch.distributed.tensor.placement_types import _StridedShard
 from torch.utils._pytree import tree_map_only
 
-from tests.operators import test_advance_step as decoding
+from tests.oracles import advance_step as decoding
 from tests.samples import CALLS, CALLS_WITH_OUT, PROGRAMS, SHARDED, oracles
 from tests.support import bound
 from tilemove import launch

@@ -7,8 +7,8 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.data import DataLoader
 
+from tests.commands import python
 from tests.enabling import assert_alike, ran, rows  # noqa: F401
-from tests.package.test_cpu import python
 from tests.support import EXTRA, HOME, LONG, device
 from tilemove import launch
 from tilemove.launch._runtime import backends

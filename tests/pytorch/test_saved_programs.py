@@ -11,9 +11,9 @@ import pytest
 import torch
 from torch.export.passes import move_to_device_pass
 
-from tests.operators import test_advance_step as decoding
-from tests.operators.test_feeds_repeat import repeated_members
-from tests.operators.test_roll_forms import filled, rolled
+from tests.oracles import advance_step as decoding
+from tests.oracles.feeds_repeat import repeated_members
+from tests.oracles.roll_forms import filled, rolled
 from tests.samples import oracles
 from tests.support import device, on_both_paths
 from tilemove import launch
