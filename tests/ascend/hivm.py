@@ -1,6 +1,7 @@
 """The verdict of Ascend's buffer planner, `bishengir-compile` from the ascendnpu-ir package, on a kernel."""
 
 import functools
+import hashlib
 import os
 import re
 import subprocess
@@ -8,12 +9,15 @@ import sys
 import tempfile
 from pathlib import Path
 
+from triton.runtime.cache import get_cache_manager
+
 from tilemove.perf.inspection.ascend.device import ARCH
 from tilemove.triton_kernels.ascend.counts import block_sums_kernel
 from tilemove.triton_kernels.ascend.segment_sum import join_segments_kernel, segment_sum_kernel
 
 VERSIONS = ("1.0.0", "1.1.0", "1.2.0")  # the compilers of CANN 8.5, 9.0 and 9.1
-SWITCHES = ("auto-multi-buffer", "auto-bind-sub-block", "hfusion-compile", "hivm-compile", "triton-kernel-compile")
+ON_910B = f"--target={ARCH}", "--enable-auto-multi-buffer=true"
+SWITCHES = ("auto-bind-sub-block", "hfusion-compile", "hivm-compile", "triton-kernel-compile")
 INNERMOST_LOOP = r"^( *)(?:%\S+ = )?scf\.for (%\w+) = .*\n((?:\1 (?!.*scf\.for).*\n)*)\1}"
 ROW_LOAD = r"@load_gm_to_ubuf|hivm\.hir\.load"
 # In the Linalg. Only a truth value is widened with zeros.
@@ -40,25 +44,31 @@ def compiler(version):
 
 
 @functools.cache
-def planned(linalg, version):
-    """The kernel in the HIVM dialect, its tiles placed in the unified buffer."""
+def planned(linalg, version, options=ON_910B):
+    """The kernel in the HIVM dialect, its tiles placed in the unified buffer. Workers share these in Triton's cache."""
+    program = compiler(version)
+    cache = get_cache_manager(hashlib.sha256(repr((linalg, version, options, SWITCHES)).encode()).hexdigest())
+    if kept := cache.get_file("planned.mlir"):
+        return Path(kept).read_text()
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "kernel.mlir").write_text(re.sub(r', mix_mode = "\w+"', "", linalg))
-        Path(folder, "hivmc").write_text(HIVMC)
-        Path(folder, "hivmc").chmod(0o755)
+        for name in ("hivmc", "hivmc-a5"):
+            Path(folder, name).write_text(HIVMC)
+            Path(folder, name).chmod(0o755)
         done = subprocess.run(
-            [compiler(version), "kernel.mlir", f"--target={ARCH}", "-o", "kernel"]
-            + [f"--enable-{switch}=true" for switch in SWITCHES],
-            cwd=folder, env={"PATH": folder + os.pathsep + os.defpath}, capture_output=True, text=True, timeout=300,
+            [program, "kernel.mlir", *options, "-o", "kernel", *(f"--enable-{switch}=true" for switch in SWITCHES)],
+            cwd=folder, env={"PATH": os.pathsep.join([folder, str(program.parent), os.defpath])}, capture_output=True,
+            text=True, timeout=300,
         )
         if not (saved := Path(folder, "planned.mlir")).exists():
             errors = "\n".join(dict.fromkeys(re.findall(r"error: (.*)", done.stderr + done.stdout)))
             raise Rejected(f"ascendnpu-ir {version}: {errors or done.stderr}")
-        return saved.read_text()
+        cache.put(text := saved.read_text(), "planned.mlir", binary=False)
+        return text
 
 
-def of(run, version=VERSIONS[-1]):
-    return planned(run.launched.compiled.asm["ttadapter"], version)
+def of(run, version=VERSIONS[-1], options=ON_910B):
+    return planned(run.launched.compiled.asm["ttadapter"], version, options)
 
 
 def double_buffered(hivm):

@@ -4,8 +4,8 @@ import pytest
 import torch
 from torch.utils._pytree import tree_leaves
 
-from tests.pytorch.test_transforms import check
 from tests.samples import CALLS, PROGRAMS
+from tests.samples import check_program as check
 from tests.support import assert_same_bits
 from tilemove import launch
 from tilemove.launch._contracts import pieces, rows

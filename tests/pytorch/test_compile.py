@@ -9,8 +9,8 @@ from torch._subclasses import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from tests.oracles import advance_step as decoding
-from tests.pytorch.test_transforms import check
 from tests.samples import CALLS, PROGRAMS, each_call, each_call_with_out, oracles
+from tests.samples import check_program as check
 from tests.support import LONG, Program, device, tensor, whole_numbers
 from tilemove import launch
 

@@ -8,10 +8,11 @@ import pickle
 import pytest
 import torch
 from torch.utils import checkpoint
-from torch.utils._pytree import tree_leaves, tree_map
+from torch.utils._pytree import tree_map
 
 from tests.samples import CALLS, PROGRAMS, each_call
-from tests.support import Program, assert_same_bits, device, on_both_paths, whole_numbers
+from tests.samples import check_program as check
+from tests.support import Program, device, on_both_paths, whole_numbers
 
 each_program = pytest.mark.parametrize("program", PROGRAMS.values(), ids=PROGRAMS)
 EVERYTHING = Program(
@@ -27,22 +28,6 @@ def fresh_dynamo():
     # That cache is keyed on the traced graph alone, so it would hide a change to our rules.
     with torch._functorch.config.patch(enable_autograd_cache=False):
         yield
-
-
-def check(function, program, batch, gradients=False):
-    """The results, all the memory under the inputs and, if asked for, the gradients."""
-    outcomes = []
-    for run in (function, program.oracle):
-        torch.manual_seed(batch)
-        inputs = program.inputs(batch)
-        leaves = [x.requires_grad_() for x in tree_leaves(inputs) if gradients and x.is_floating_point()]
-        results = [result for result in tree_leaves(run(*inputs)) if result is not None]
-        loss = sum(result.square().sum() for result in results if result.requires_grad)
-        slopes = torch.autograd.grad(loss, leaves, materialize_grads=True) if leaves else ()
-        memory = [x.new_empty(0).set_(x.untyped_storage()) for x in tree_leaves(inputs)]
-        outcomes.append([*results, *memory, *(slope + 0 for slope in slopes)])  # the sum turns -0.0 into 0.0
-    for got, want in zip(*outcomes, strict=True):
-        assert_same_bits(got, want)
 
 
 class Module(torch.nn.Module):
