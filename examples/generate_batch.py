@@ -45,13 +45,13 @@ class TilemoveAllocator(FullAttentionCacheAllocator):
     ) -> tuple[torch.Tensor, ...]:
         """Append the new tokens to a layer's cache, and give each request's whole context."""
         caches, new = self._kv_token_views[layer_idx], (key_states, value_states)
-        # The engine sends all padding to one spare row, which a check would refuse as a row that is written twice.
+        # The engine sends all padding to one spare row. For CPU tensors, the default check refuses a repeated target.
         launch.copy_rows(caches, write_index, new, None, check=False)
         calls["writes"] += 1
         if not len(read_index):  # no request has earlier tokens
             return new
         context = tuple(states.new_empty(len(read_index), *states.shape[1:]) for states in new)
-        launch.copy_rows(context, None, caches, read_index, check=False)
+        launch.copy_rows(context, None, caches, read_index)
         calls["reads"] += 1
         return context
 

@@ -53,9 +53,9 @@ class Engine:
     ) -> torch.Tensor:
         """Each seat's next token. `queries` and `keys` are the offsets of its new tokens and of its whole context."""
         gpt = self.model.transformer
-        launch.ragged_range(queries, TOKENS, starts=cached, check=False, out=self.positions)
-        launch.slot_mapping(tables, self.positions, queries, BLOCK_SIZE, check=False, out=self.slots)
-        launch.ragged_range(keys, CONTEXT, check=False, out=self.key_positions)
+        launch.ragged_range(queries, TOKENS, starts=cached, out=self.positions)
+        launch.slot_mapping(tables, self.positions, queries, BLOCK_SIZE, out=self.slots)
+        launch.ragged_range(keys, CONTEXT, out=self.key_positions)
         query_seats, key_seats = (
             torch.bucketize(torch.arange(size, device=DEVICE), offsets, right=True)
             for size, offsets in ((TOKENS, queries), (CONTEXT, keys))
@@ -67,7 +67,7 @@ class Engine:
             query, key, value = layer.attn.c_attn(layer.ln_1(hidden)).view(TOKENS, 3, *key_cache.shape[2:]).unbind(1)
             self.write(key, value, key_cache, value_cache, self.slots)
             key, value = self.context
-            launch.gather_kv_cache(key_cache, value_cache, tables, keys, CONTEXT, check=False, out=(key, value))
+            launch.gather_kv_cache(key_cache, value_cache, tables, keys, CONTEXT, out=(key, value))
             attended = torch.nn.functional.scaled_dot_product_attention(
                 query.transpose(0, 1), key.transpose(0, 1), value.transpose(0, 1), visible
             )

@@ -9,7 +9,22 @@ from tilemove.launch._torch.tracers import launcher
 
 @launcher
 def fftshift(x: torch.Tensor, dim: Integers | None = None, *, out: torch.Tensor | None = None) -> torch.Tensor:
-    """Move the zero frequency to the centre of each axis in `dim`, or of every axis: `torch.fft.fftshift` in one pass.
+    """Move the zero frequency to the centre, as `torch.fft.fftshift` does, in one pass.
+
+    Each axis in `dim`, of length `n`, is rolled by `n // 2`.
+
+    Args:
+        x: A tensor with at least one axis.
+        dim: The axis or axes to shift, or None for all. An axis that is named twice moves twice.
+        out: A tensor of the result's shape, dtype and device to write into, with any strides.
+
+    Returns:
+        A new contiguous tensor of `x`'s shape, or `out`.
+
+    Raises:
+        TypeError: An argument is of the wrong type or dtype.
+        IndexError: An axis is out of range, even if `x` is empty.
+        ValueError: `x` is 0-d, `dim` is empty, or `out` does not fit the result or overlaps `x`.
 
     >>> fftshift(torch.tensor([0, 1, 2, 3, 4])).tolist()
     [3, 4, 0, 1, 2]
@@ -20,7 +35,22 @@ def fftshift(x: torch.Tensor, dim: Integers | None = None, *, out: torch.Tensor 
 
 @launcher
 def ifftshift(x: torch.Tensor, dim: Integers | None = None, *, out: torch.Tensor | None = None) -> torch.Tensor:
-    """Undo `fftshift`.
+    """Undo `fftshift`, as `torch.fft.ifftshift` does, in one pass.
+
+    Each axis in `dim`, of length `n`, is rolled by `-(n // 2)`.
+
+    Args:
+        x: A tensor with at least one axis.
+        dim: The axis or axes to shift, or None for all. An axis that is named twice moves twice.
+        out: A tensor of the result's shape, dtype and device to write into, with any strides.
+
+    Returns:
+        A new contiguous tensor of `x`'s shape, or `out`.
+
+    Raises:
+        TypeError: An argument is of the wrong type or dtype.
+        IndexError: An axis is out of range, even if `x` is empty.
+        ValueError: `x` is 0-d, `dim` is empty, or `out` does not fit the result or overlaps `x`.
 
     >>> ifftshift(torch.tensor([0, 1, 2, 3, 4])).tolist()
     [2, 3, 4, 0, 1]

@@ -20,10 +20,23 @@ from tilemove.launch._torch.tracers import launcher
 def trttp(
     a: torch.Tensor, uplo: str = "U", *, order: str = "column", diagonal: bool = True, out: torch.Tensor | None = None
 ) -> torch.Tensor:
-    """Pack the upper ("U") or lower ("L") triangle of `[..., n, n]` into `[..., n(n+1)/2]`.
+    """Pack a triangle of each square matrix into a vector. `strttp` is another name for it, for every dtype.
 
-    `order` is "column", as in LAPACK, or "row", as in `torch.triu_indices`. Without the `diagonal`, the result
-    has n(n-1)/2 entries.
+    Args:
+        a: `[..., n, n]`. The other triangle may hold anything.
+        uplo: "U" for the upper triangle or "L" for the lower, in either case.
+        order: "column" packs column after column, as LAPACK does. "row" packs row after row, as `torch.triu_indices`
+            does.
+        diagonal: Whether the triangle includes the diagonal.
+        out: A tensor of the result's shape, dtype and device to write into, with any strides.
+
+    Returns:
+        A new contiguous tensor `[..., n(n+1)/2]`, or `[..., n(n-1)/2]` without the diagonal; or `out`.
+
+    Raises:
+        TypeError: An argument is of the wrong type or dtype.
+        ValueError: `a` is not square in its last two axes, `uplo` or `order` is unknown, or `out` does not fit the
+            result or overlaps `a`.
 
     >>> trttp(torch.tensor([[1, 2, 3], [4, 5, 6], [7, 8, 9]]), "L").tolist()
     [1, 4, 7, 5, 8, 9]
@@ -36,7 +49,25 @@ def tpttr(
     ap: torch.Tensor, uplo: str = "U", *, order: str = "column", diagonal: bool = True, symmetric: bool = False,
     out: torch.Tensor | None = None,
 ) -> torch.Tensor:
-    """Unpack what `trttp` packed. The other triangle is zero or, if `symmetric`, the mirror image.
+    """Unpack what `trttp` packed into square matrices. `stpttr` is another name for it, for every dtype.
+
+    Args:
+        ap: `[..., n(n+1)/2]`, or `[..., n(n-1)/2]` without the diagonal. A length of 0 unpacks to `n = 0`, or to
+            `n = 1` without the diagonal.
+        uplo: "U" for the upper triangle or "L" for the lower, in either case.
+        order: "column" means packed column after column, as LAPACK does. "row" means packed row after row, as
+            `torch.triu_indices` does.
+        diagonal: Whether `ap` holds the diagonal. If not, the result's is zeros.
+        symmetric: Whether the other triangle becomes the mirror image, unconjugated. If not, it is zeros.
+        out: A tensor of the result's shape, dtype and device to write into, with any strides.
+
+    Returns:
+        A new contiguous tensor `[..., n, n]`, or `out`.
+
+    Raises:
+        TypeError: An argument is of the wrong type or dtype.
+        ValueError: `ap` is 0-d or its last axis fits no triangle, `uplo` or `order` is unknown, or `out` does not fit
+            the result or overlaps `ap`.
 
     >>> tpttr(torch.tensor([1, 2, 3]), symmetric=True).tolist()
     [[1, 2], [2, 3]]
