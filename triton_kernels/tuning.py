@@ -48,6 +48,8 @@ def closest_to(suited: Callable[[Arguments], Mapping[str, int]]) -> dict[str, An
 
 def time_briefly(call: Callable[[], object], quantiles: Sequence[float]) -> list[float]:
     """Return `call`'s milliseconds at each quantile, by Triton's own timer."""
+    if hasattr(triton, "knobs") and triton.knobs.runtime.interpret:  # nothing can be timed, so the default config wins
+        return [0.0] * len(quantiles)
     method = os.environ.pop("TRITON_BENCH_METHOD", None)  # with "npu", Triton-Ascend 3.2.0 gives microseconds
     try:
         return triton.runtime.driver.active.get_benchmarker()(call, warmup=2, rep=20, quantiles=quantiles)
