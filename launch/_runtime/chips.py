@@ -33,7 +33,8 @@ def simt_options(name: str) -> dict[str, object]:
 
     if named(name) is not ASCEND_950:
         raise ValueError(f"TILEMOVE_KERNELS=simt needs an Ascend 950, but this chip is {name}; unset it")
-    known = {field.name for field in dataclasses.fields(NPUOptions)}
+    # Later releases still list the options that they have retired, but ignore them.
+    known = {field.name for field in dataclasses.fields(NPUOptions) if field.init}
 
     def first_known(purpose: str, **spellings: object) -> dict[str, object]:
         for option, value in spellings.items():
