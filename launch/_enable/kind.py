@@ -11,7 +11,7 @@ Part = tuple[torch.Tensor, torch.Tensor]
 
 
 def kind_of(parts: Sequence[Part], result: torch.Tensor) -> str:
-    """Such as "transposed, runs of 64 B and 4096 B, aligned, 2 B words". The runs are those of the largest part."""
+    """Describe a move, as in "transposed, runs of 64 B and 4096 B, aligned, 2 B words", by its largest part's runs."""
     parts = sorted((part for part in parts if part[0].numel()), key=lambda part: -part[0].numel())
     axes = [word_axes(map(Axis, x.shape, x.stride(), y.stride()), 1) or [Axis(1, 1, 1)] for x, y in parts]
     runs = " and ".join(f"{_rounded_down(run * result.itemsize)} B" for run in _runs(axes[0]))
@@ -30,7 +30,7 @@ def kind_of(parts: Sequence[Part], result: torch.Tensor) -> str:
 
 
 def _rounded_down(count: int) -> int:
-    """To a power of two."""
+    """Round `count` down to a power of two."""
     return 1 << count.bit_length() - 1
 
 
@@ -44,7 +44,7 @@ def _layout_class(axes: Sequence[Axis]) -> str:
 
 
 def _runs(axes: Sequence[Axis]) -> list[int]:
-    """In elements: along the result's innermost axis and, if that is another, along the input's."""
+    """Return the elements in a run along the result's innermost axis and, if that is another, along the input's."""
     return [axes[0].size, *[axis.size for axis in axes[1:] if axis.x == 1 != axes[0].x][:1]]
 
 

@@ -9,6 +9,7 @@ import numpy
 import torch
 
 from tilemove.launch._plan.layout import Layout
+from tilemove.launch._plan.result import on_meta
 from tilemove.launch._plan.trace import Local, Trace
 
 # The exact question is NP-complete; views made by slicing and permuting need a few steps.
@@ -20,9 +21,19 @@ MOST_GUARDED = 8
 Geometry = tuple[Sequence[int], Sequence[int], int]  # a shape, strides and an element's bytes
 Placed = tuple[Layout, int]  # a tensor, and its address
 
+_TORCHS_OWN = torch.DispatchKeySet(torch.DispatchKey.CPU)
+
+
+def laid_out_like(tensor: torch.Tensor, memory_format: torch.memory_format = torch.preserve_format) -> torch.Tensor:
+    """Return a meta tensor with the strides that `empty_like` gives on a CPU or a GPU.
+
+    torch_npu's kernel ignores the format. Meta's is in Python, and gives other strides to axes of length 1.
+    """
+    return torch.ops.aten.empty_like.default.redispatch(_TORCHS_OWN, on_meta(tensor), memory_format=memory_format)
+
 
 def _outline(geometry: Geometry, address: int) -> numpy.ndarray:
-    """An array that has the geometry. Its memory is never read."""
+    """Return an array that has the geometry. Its memory is never read."""
     *axes, item = geometry
     kept = [(int(size), int(stride) * item) for size, stride in zip(*axes, strict=True) if size != 1]
     shape, strides = zip(*kept, strict=True) if kept else ((), ())
@@ -82,12 +93,13 @@ def _take_turns(tensors: Sequence[Placed]) -> bool:
     outermost = [max(_byte_axes(layout), default=(0, 1))[0] for layout, _ in tensors]
     if not (period := math.gcd(*outermost)):
         return False
-    parts = sorted(
-        (address % period, layout.dtype.itemsize + sum(step * (n - 1) for step, n in _byte_axes(layout) if step % period))
-        for layout, address in tensors
-    )
+
+    def reach(layout: Layout) -> int:
+        return layout.dtype.itemsize + sum(step * (n - 1) for step, n in _byte_axes(layout) if step % period)
+
+    parts = sorted((address % period, reach(layout)) for layout, address in tensors)
     starts = [start for start, _ in parts[1:]] + [parts[0][0] + period]
-    return all(start + reach <= following for (start, reach), following in zip(parts, starts, strict=True))
+    return all(start + length <= following for (start, length), following in zip(parts, starts, strict=True))
 
 
 def _byte_axes(layout: Layout) -> list[tuple[int, int]]:
@@ -150,7 +162,7 @@ def check_self_overlap(layout: Layout) -> None:
 
 
 def _check_storage(name: str, tensor: torch.Tensor, span: int) -> None:
-    """A storage can be resized under its views, as FSDP does."""
+    """Refuse a tensor whose storage has been shrunk or freed under it, as FSDP does."""
     nbytes = tensor.untyped_storage().nbytes() if tensor.data_ptr() else 0
     if nbytes - tensor.storage_offset() * tensor.itemsize < span:
         fate = f"shrunk to {nbytes} bytes" if nbytes else "freed"

@@ -111,7 +111,8 @@ class EagerOp(Signature):
         trace.guard_layouts_at_once([(passed[name], seen[name].shape, seen[name].strides) for name in tensors_read])
         for name, first in repeats.items():
             passed[name], seen[name] = passed[first], seen[first]._replace(name=name)
-        operands, given = [seen[name] for name in self.operands], [name for name in self.tensors if seen[name]]
+        operands = [seen[name] for name in self.operands]
+        given = {name: passed[name] for name in self.tensors if seen[name]}
         device, results = operands[0].device, {}
         for name, (shape, dtype) in self.results(operands).items():
             results[name] = seen[name] or Layout.fresh(name, shape, dtype, device)
@@ -138,7 +139,7 @@ class EagerOp(Signature):
                 trace.guard(f"check is {'' if checks else 'not '}False")
             if self.sharing:
                 operands.append(checks and self._sources_may_be_written(trace, seen, passed))
-            tensors = {name: passed[name] for name in given}
+            tensors = dict(given)
             launches = self._launcher(backend, *map(results.get, self.outs), *operands) if has_work else []
             launches = launches if isinstance(launches, list) else [launches]
             lasting = self._plan_launches(trace, backend, launches, tensors, list(results.values()), checks)

@@ -12,7 +12,7 @@ Rule = Callable[..., tuple[Any, Any]]
 
 
 def each_sample(op: Operator, count: int, dims: Sequence[Any], *args: Any) -> tuple[Any, Any]:
-    """One call for each sample."""
+    """Batch an operator by calling it once for each sample."""
     dims = [dim if isinstance(dim, int) else None for dim in dims]  # a list of integers has a list of None
     for parameter, writes, arg, dim in zip(parameters_of(op), written(op), args, dims, strict=True):
         if writes and arg is not None and dim is None:
@@ -41,7 +41,7 @@ def _stack(samples: Sequence[torch.Tensor]) -> torch.Tensor:
 
 
 def batch_in_rows(leading: int, leading_in_result: int) -> Rule:
-    """Where only the first argument is batched, the batch is one more axis of its rows, after the `leading` axes."""
+    """Return a rule that makes a batch of the first argument alone one more axis of its rows, after `leading` axes."""
 
     def rule(op: Operator, count: int, dims: Sequence[Any], x: torch.Tensor, *others: Any) -> tuple[Any, Any]:
         if any(isinstance(dim, int) for dim in dims[1:]) or x.ndim <= leading:

@@ -9,12 +9,16 @@ import operator
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import torch
 
 from tilemove.launch._plan.memory import first_overlap
 from tilemove.launch._torch.views import RULES_VERSION
+
+if TYPE_CHECKING:
+    from torch._dynamo.output_graph import OutputGraph
+    from torch._guards import Source
 
 # What one call's written tensors may do: an operator checks its own targets, but the graph copies into `outs`.
 Kind = Literal["targets", "overlapping targets", "outs"]
@@ -40,7 +44,7 @@ def note_write(tensors: Iterable[torch.Tensor | None], kind: Kind) -> None:
 class _Writes:
     """The writes of one graph. Dynamo calls this with the graph just before it compiles it."""
 
-    def __init__(self, output: Any) -> None:
+    def __init__(self, output: "OutputGraph") -> None:
         self.output = output
         self.calls: list[tuple[Kind, dict[int, torch.UntypedStorage]]] = []
 
@@ -79,7 +83,7 @@ def _storage(tensor: object) -> torch.UntypedStorage | None:
     return tensor.untyped_storage() if is_plain else None  # type: ignore[attr-defined]
 
 
-def _guard_offset(source: Any) -> None:
+def _guard_offset(source: "Source") -> None:
     from torch._dynamo.guards import GuardBuilder, install_guard
     from torch._dynamo.source import TensorProperty, TensorPropertySource
 
@@ -87,7 +91,7 @@ def _guard_offset(source: Any) -> None:
 
 
 def _add_to_cache_key(module: torch.fx.GraphModule, numbers: Sequence[int]) -> None:
-    """Torch's cache of compiled graphs has the graph's code as its key."""
+    """Write `numbers` into the graph's code, which is the key of torch's cache of compiled graphs."""
     with module.graph.inserting_before(*module.graph.find_nodes(op="output")):
         for number in numbers:
             module.graph.call_function(operator.add, (number, 0))
@@ -95,12 +99,12 @@ def _add_to_cache_key(module: torch.fx.GraphModule, numbers: Sequence[int]) -> N
 
 
 def _checking_first(backend: Callable[..., Any], check: Callable[..., None]) -> Callable[..., Any]:
-    """Engines drop Dynamo's guards, so the compiled graph checks its inputs again itself."""
+    """Return a backend whose compiled graphs first `check` their inputs, since engines drop Dynamo's guards."""
 
     def compile_checked(*graph_and_examples: Any) -> Callable[..., Any]:
         compiled = backend(*graph_and_examples)
 
-        def checked(*inputs: Any) -> Any:
+        def checked(*inputs: torch.Tensor) -> Any:
             check(inputs)
             return compiled(*inputs)
 

@@ -92,7 +92,7 @@ def _outlives_the_input(place: int, given: Node, result: Node) -> bool:
     ending, contents = _ending(given), _later_contents(result)
     if ending is None:
         return False
-    final: Any = ending.args[1]
+    final = cast(Node, ending.args[1])
     if final in contents and _viewed(final):  # the input would be copied onto itself in another order
         return True
     if any(user is not ending and user.target is aten.copy_.default for node in contents for user in node.users):
@@ -130,7 +130,9 @@ def _can_write_in_place(write: Node) -> bool:
     return all(_old_values_are_dead(root, write) for root in roots)
 
 
-def _write_in_place(words: str, first: Any, others: list[Any], tensors: list[Any], integers: list[Any]) -> list[Any]:
+def _write_in_place(
+    words: str, first: ir.TensorBox, others: list[ir.TensorBox], tensors: list[ir.TensorBox], integers: list[Any]
+) -> list[ir.TensorBox]:
     call = Call(words, [first, *others], tensors, integers)
     for root in call.roots:
         root.realize()

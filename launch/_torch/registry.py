@@ -51,7 +51,7 @@ def register_with_list(
     schema: str, run: Callable[..., Any], fake: Callable[..., Any], vmap: Rule,
     adjoint: Callable[..., Sequence[torch.Tensor]], moves: ShardingRules, reference: Callable[..., Any],
 ) -> Operator:
-    """An operator whose first argument, or whose result, is a list."""
+    """Register and return an operator whose first argument, or whose result, is a list."""
     op = _define(schema, run, fake, vmap)
     register_list_derivatives(op, adjoint)
     LIBRARY.impl(op, reference, "Batched")  # the older vmap of `is_grads_batched` has no fallback for lists
@@ -63,7 +63,7 @@ def register_in_place(
     schema: str, run: Callable[..., None], validate: Callable[..., None], sources: Mapping[str, str],
     may_overlap: bool = False,
 ) -> Operator:
-    """An operator with no result and no gradient. Its schema marks the arguments that it writes."""
+    """Register and return an operator with no result and no gradient. Its schema marks the arguments that it writes."""
 
     def fake(*args: Any) -> None:
         validate(*args)

@@ -15,7 +15,7 @@ Their `call` is the operator's name and a word for each argument. Compiled progr
 import contextlib
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import torch
 
@@ -23,6 +23,10 @@ from tilemove.launch._plan.memory import overlap
 from tilemove.launch._plan.symbolic import surely
 from tilemove.launch._torch.library import Operator, define, name_of, written
 
+if TYPE_CHECKING:
+    from torch._subclasses.functional_tensor import FunctionalTensorMode
+
+Mode: TypeAlias = "FunctionalTensorMode"
 # Torch's caches of compiled graphs know nothing of our rules, so each graph with a write holds this number, as a spare
 # integer. Raise it when a graph that earlier rules compiled must not run again.
 RULES_VERSION = 3
@@ -41,7 +45,7 @@ class Call(NamedTuple):
         return " view:" in self.words
 
     def decoded(self, view: Callable[..., Any] | None = None) -> tuple[Operator, list[Any]]:
-        """The operator and its arguments. `view` takes a root's number, a dtype, and a view's integers in groups."""
+        """Return the operator and its arguments. `view` takes a root's number, a dtype, and groups of integers."""
         name, *words = self.words.split()
         tensors, integers = iter(self.tensors), iter(self.integers)
 
@@ -56,8 +60,8 @@ class Call(NamedTuple):
         return getattr(torch.ops.tilemove, name).default, [argument(*word.split(":")) for word in words]
 
 
-def encoded(mode: Any, op: Operator, args: Sequence[Any]) -> Call | None:
-    """For the functional tensors of a trace. None if some target is no plain view of a root that can be found.
+def encoded(mode: Mode, op: Operator, args: Sequence[Any]) -> Call | None:
+    """Return a traced call as a `Call`, or None if some target is no plain view of a root that can be found.
 
     An input that lies in a target's root is given as a view too, so `tensors` are those that must stay apart.
     """
@@ -79,7 +83,7 @@ def encoded(mode: Any, op: Operator, args: Sequence[Any]) -> Call | None:
     return call._replace(words=" ".join(words))
 
 
-def _lies_in(mode: Any, tensor: Any, roots: Sequence[Any]) -> bool:
+def _lies_in(mode: Mode, tensor: Any, roots: Sequence[Any]) -> bool:
     return hasattr(tensor, "from_functional") and any(_root(mode, tensor) is root for root in roots)
 
 
@@ -100,13 +104,13 @@ def _encoded_view(target: Any, root: Any, call: Call) -> str | None:
     return f"view:{number}:{str(view.dtype).removeprefix('torch.')}:{view.ndim}"
 
 
-def _root(mode: Any, tensor: Any) -> Any:
+def _root(mode: Mode, tensor: Any) -> Any:
     remembered = getattr(mode, "_tilemove_roots", {}).get(tensor.elem.untyped_storage())
     return next(root for root in (remembered, tensor._base, tensor._inference_mode_base, tensor) if root is not None)
 
 
-def remember_root(mode: Any, op: Operator, types: Any, args: Sequence[Any], kwargs: Any) -> Any:
-    """A rule for the views that autograd does not track, and so gives no `_base`."""
+def remember_root(mode: Mode, op: Operator, types: Sequence[type], args: Any, kwargs: dict[str, Any]) -> torch.Tensor:
+    """Make a view and note its root. This serves the views that autograd does not track, and so gives no `_base`."""
     with contextlib.suppress(AttributeError, RuntimeError):  # it is no functional tensor, or has no storage
         vars(mode).setdefault("_tilemove_roots", {})[args[0].elem.untyped_storage()] = _root(mode, args[0])
     return mode.__torch_dispatch__(op, types, args, kwargs)

@@ -10,12 +10,12 @@ import torch
 from torch.nn.functional import pad
 
 from tests.commands import FORMATS, run
-from tests.enabling import assert_alike, ran, rows  # noqa: F401
+from tests.enabling import assert_alike, check_beside_torch, ran, rows  # noqa: F401
 from tests.gpu.processes import new_process
 from tilemove import launch
-from tilemove.launch._enable import baseline, interception
+from tilemove.launch._enable import aten, baseline, interception
 from tilemove.launch._enable.kind import kind_of
-from tilemove.launch._runtime import first_call, winners
+from tilemove.launch._runtime import choice, tuning, variants, winners
 from tilemove.perf.inspection import offline
 
 CALLS = {
@@ -30,16 +30,17 @@ CALLS = {
 
 @pytest.fixture
 def timer(gpu, ran, monkeypatch):
-    """`gpu`, whose timer gives `ours_ms` for a call that launches a kernel of ours, and 1 ms for any other."""
+    """`gpu`, whose timer gives `ours_ms` for a call that launches a kernel of ours, and `torch_ms` for any other."""
 
     def scripted(call, **options):
         before = len(gpu.launches)
         call()
         gpu.timed += 1
-        return [gpu.ours_ms if len(gpu.launches) > before else 1.0] * 3
+        return [gpu.ours_ms if len(gpu.launches) > before else gpu.torch_ms] * 3
 
-    gpu.executing, gpu.ours_ms = False, 0.5
-    monkeypatch.setattr(first_call, "MOST_TIMED", 1)  # configs are not under test, and each takes a compilation
+    gpu.executing, gpu.ours_ms, gpu.torch_ms = False, 0.5, 1.0
+    monkeypatch.setattr(choice, "TIMED", 1)  # configs are not under test, and each takes a compilation
+    monkeypatch.setattr(tuning, "microseconds", lambda kernel, calls, *others: dict.fromkeys(calls, 1.0))
     monkeypatch.setattr(offline.Driver, "get_benchmarker", lambda self: scripted)
     return gpu
 
@@ -55,12 +56,14 @@ def outcome(gpu, height=512, width=512, call=None):
     return runner, reason, gpu.timed
 
 
-OURS, TORCHS = ("tilemove", "timed as quicker"), ("torch", "ours was not quicker")
+OURS = "tilemove", "timed as quicker, with 50 us on the host"
+TORCHS = "torch", "ours was not quicker, with 50 us on the host"
+TOO_QUICK = "torch", "torch's kernel takes less than our 50 us on the host"
 UNTIMED = "torch", "no tuning result", 0
 
 
 @pytest.mark.parametrize("operator", CALLS)
-@pytest.mark.parametrize(("ours_ms", "verdict"), [(0.5, OURS), (1.0, TORCHS)], ids=["quicker", "a tie"])
+@pytest.mark.parametrize(("ours_ms", "verdict"), [(0.5, OURS), (0.96, TORCHS)], ids=["quicker", "by too little"])
 def test_the_first_call_times_both_and_the_verdict_outlives_the_process(timer, operator, ours_ms, verdict):
     timer.ours_ms = ours_ms
     assert outcome(timer, call=CALLS[operator]) == (*verdict, 2)
@@ -69,7 +72,7 @@ def test_the_first_call_times_both_and_the_verdict_outlives_the_process(timer, o
     new_process(timer)
     assert outcome(timer, call=CALLS[operator]) == (*verdict, 0)
     (entry,) = (entry for entry in map(winners.read, winners.files()) if f"aten::{operator}" in entry["key"])
-    assert entry["rivals"] == {"torch": 1000, "tilemove": 1000 * ours_ms}
+    assert entry["rivals"] == {"torch": 1000, "tilemove": 1000 * ours_ms, "our host time": 50}
 
 
 @pytest.mark.parametrize(("ours_ms", "launches"), [(0.5, 1), (2.0, 0)], ids=["ours", "torch's"])
@@ -91,6 +94,49 @@ def test_torch_keeps_small_calls_and_a_verdict_serves_only_its_kind(timer):
     assert outcome(timer, 1024, 256) == outcome(timer, 32 * 512) == (*TORCHS, 2)
 
 
+@pytest.mark.parametrize("operator", CALLS)
+def test_nothing_is_compiled_where_torchs_kernel_is_within_our_host_time(timer, monkeypatch, operator):
+    timer.torch_ms = 0.049
+    monkeypatch.setattr(variants, "build", lambda *args: pytest.fail("a kernel was compiled"))
+    assert outcome(timer, call=CALLS[operator]) == (*TOO_QUICK, 1)
+    new_process(timer)
+    assert outcome(timer, call=CALLS[operator]) == (*TOO_QUICK, 0) and not timer.launches
+
+
+def test_a_call_that_is_too_quick_does_not_speak_for_one_four_times_as_large(timer):
+    timer.torch_ms = 0.049
+    assert outcome(timer) == (*TOO_QUICK, 1)
+    timer.torch_ms, timer.ours_ms = 0.2, 0.1
+    assert outcome(timer, 4 * 512) == (*OURS, 2)
+
+
+@pytest.mark.parametrize("operator", ["clone", "cat"])
+@pytest.mark.parametrize("ours_ms", [0.5, 2.0], ids=["ours", "torch's"])
+def test_a_verdict_never_holds_two_results_at_once(timer, operator, ours_ms):
+    x, timer.ours_ms, held = torch.empty(512, 1024), ours_ms, [0]
+    timer.launches = Forgetful()  # a noted launch would keep its result alive
+    with launch.enable("all"), torch.autograd.profiler.profile(profile_memory=True) as profile:
+        result = CALLS[operator](x)
+    for event in sorted(profile.kineto_results.events(), key=lambda event: event.start_ns()):
+        held.append(held[-1] + event.nbytes() * (event.name() == "[memory]"))
+    assert timer.timed == 2 and result.nbytes <= max(held) < 1.5 * result.nbytes
+
+
+class Forgetful(list):
+    def append(self, launched):
+        super().append(None)
+
+
+def test_torch_keeps_a_call_for_which_ours_finds_no_memory(timer, monkeypatch):
+    def full(redirect):
+        raise torch.OutOfMemoryError
+
+    assert outcome(timer) == (*OURS, 2)
+    monkeypatch.setattr(aten.Redirect, "run", full)
+    x = torch.randn(512, 1024)
+    assert [row[1::3] for row in check_beside_torch(CALLS["clone"], x)] == [("torch", "no memory for ours")]
+
+
 def test_a_verdict_does_not_reach_a_conjugate_view_or_a_sparse_tensor(timer, monkeypatch):
     monkeypatch.delattr(torch.library, "get_kernel")  # so that sparse tensors come to us
     assert outcome(timer, call=lambda x: x.view(torch.complex64).clone())[:2] == OURS
@@ -99,7 +145,7 @@ def test_a_verdict_does_not_reach_a_conjugate_view_or_a_sparse_tensor(timer, mon
     assert outcome(timer, call=lambda x: sparse.clone())[1] == "not a plain dense tensor"
 
 
-def test_roll_has_no_rival(timer):
+def test_roll_has_no_baseline(timer):
     timer.ours_ms = 2.0
     for height in (2, 512):
         assert outcome(timer, height, call=lambda x: x.roll(1, 0)) == ("tilemove", "not timed: always ours", 0)
@@ -121,20 +167,21 @@ def test_with_tuning_off_torch_keeps_every_call(timer, monkeypatch):
     assert outcome(timer) == outcome(timer, 1024, 256) == UNTIMED
 
 
+@pytest.mark.loses_configs
 def test_a_full_device_or_a_failed_compilation_leaves_the_call_to_torch_and_stores_no_verdict(timer, monkeypatch):
     def fail(*args):
         raise errors[-1]
 
     errors = [torch.OutOfMemoryError()]
-    monkeypatch.setattr(first_call, "build", fail)
+    monkeypatch.setattr(variants, "build", fail)
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        assert outcome(timer) == UNTIMED
+        assert outcome(timer) == (*UNTIMED[:2], 1)  # torch's kernel is timed first
         errors.append(FileNotFoundError("gcc"))
         assert outcome(timer, 600) == UNTIMED  # it does not try again
     new_process(timer)
     with pytest.warns(UserWarning, match="torch keeps such calls: FileNotFoundError: gcc"):
-        assert outcome(timer) == UNTIMED
+        assert outcome(timer) == (*UNTIMED[:2], 1)
     assert not winners.files()
 
 
@@ -143,7 +190,7 @@ def test_a_device_whose_torch_gives_other_strides_keeps_the_kind(timer, capsys):
         return x.new_empty(x.shape).copy_(x)
 
     interception.ATEN.impl("clone", always_contiguous, "CPU")
-    assert outcome(timer, call=lambda x: x.T.clone()) == (*TORCHS, 0)
+    assert outcome(timer, call=lambda x: x.T.clone()) == (*TORCHS, 1)
     assert "not timed: torch's strides differ" in run(capsys, "winners")[1]
 
 
@@ -154,10 +201,11 @@ def test_verdicts_are_listed_and_shipped(timer, capsys, tmp_path_factory, monkey
     outcome(timer, 1024, 256)
     listed = [line.split("|")[1:-1] for line in run(capsys, "winners")[1].splitlines() if "aten::" in line]
     assert [[cell.strip() for cell in line] for line in listed] == [
-        ["sm90, offline", "aten::clone", "medium", f"rows, runs of {n} B, aligned, 4 B words", winner, times, "current"]
-        for n, winner, times in (
-            (1024, "torch", "torch 1000.0, tilemove 2000.0"), (2048, "tilemove", "torch 1000.0, tilemove 500.0"),
-        )
+        [
+            "sm90, offline", "aten::clone", "medium", f"rows, runs of {n} B, aligned, 4 B words, from 1 MiB", winner,
+            f"torch 1000.0, tilemove {us}, our host time 50.0", "current",
+        ]
+        for n, winner, us in ((1024, "torch", 2000.0), (2048, "tilemove", 500.0))
     ]
     run(capsys, "winners", "--export", file)
 

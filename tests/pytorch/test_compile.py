@@ -141,9 +141,43 @@ def test_advance_step_mutates_its_state(backend, drafts):
     assert counter.frame_count == 1
 
 
-def test_values_are_checked_under_compile_only_on_request():
+def scattered(index, **options):
+    target = torch.tensor([1, 2, 3])
+    launch.scatter_rows(target, index, torch.tensor([8, 9]), **options)
+    return target
+
+
+def cached(slots, **options):
+    new, (keys, values) = torch.tensor([8, 9]).view(2, 1, 1), torch.zeros(2, 2, 2, 1, 1, dtype=torch.int64)
+    launch.scatter_kv_cache(new, new, keys, values, slots, **options)
+    return keys.flatten()
+
+
+# A call, values that it refuses, and its result for those with `check=False`.
+BAD_VALUES = {
+    "negative": (lambda n, **check: launch.feeds_repeat(torch.tensor([7, 8]), n, 3, **check), [-1, 2], [8, 8, 0]),
+    "too many repeats": (lambda n, **check: launch.feeds_repeat(torch.tensor([7, 8]), n, 2, **check), [2, 1], [7, 7]),
+    "beyond the rows": (lambda k, **check: launch.gather_rows(torch.tensor([7, 8]), k, **check), [1, 2], [8, 0]),
+    "beyond the cache": (cached, [1, 4], [0, 8, 0, 0]),
+    "a repeated target": (scattered, [1, 1], None),
+}
+
+
+@pytest.mark.parametrize("path", ["torch"], indirect=True)
+@pytest.mark.parametrize("backend", ["aot_eager", pytest.param("inductor", marks=LONG)])
+@pytest.mark.parametrize(("call", "values", "unchecked"), BAD_VALUES.values(), ids=BAD_VALUES)
+def test_compiled_cpu_calls_check_values_by_default(call, values, unchecked, backend):
+    compiled, values = torch.compile(call, backend=backend, fullgraph=True), torch.tensor(values)
+    with pytest.raises(ValueError) as eager:
+        call(values)
+    with pytest.raises(ValueError, match=re.escape(str(eager.value))):
+        compiled(values)
+    if unchecked:
+        assert compiled(values, check=False).tolist() == unchecked
+
+
+def test_a_compiled_call_is_refused_on_any_device_on_request():
     compiled = torch.compile(launch.feeds_repeat, backend="aot_eager", fullgraph=True)
-    assert compiled(tensor([7, 8]), tensor([-1, 2]), 3).tolist() == [8, 8, 0]
     with pytest.raises(ValueError, match="must not be negative"):
         compiled(tensor([7, 8]), tensor([-1, 2]), 3, check=True)
 
@@ -224,6 +258,22 @@ def test_an_out_that_overlaps_itself_is_refused_under_compile(dynamic):
     assert torch.equal(compiled(x, buffer.as_strided((3, 4), (9, 2))), x.roll(1, 0))
     with pytest.raises((ValueError, RuntimeError), match="out overlaps itself"):
         compiled(x, buffer.as_strided((3, 4), (4, 2)))
+
+
+@pytest.mark.parametrize("backend", ["eager", "aot_eager", pytest.param("inductor", marks=LONG)])
+@pytest.mark.parametrize("after_separate_outs", [False, True], ids=["at once", "after separate outs"])
+@pytest.mark.parametrize("outs", [lambda y: [y[:2]] * 2, lambda y: [y[:2], y[1:3]]], ids=["one twice", "shifted"])
+def test_outs_that_overlap_each_other_are_refused_under_compile(outs, after_separate_outs, backend):
+    compiled = torch.compile(lambda x, outs: launch.split(x, 2, out=outs), backend=backend)
+    x, buffer = tensor([1.0, 2, 3, 4]), tensor([0.0] * 4)
+    if after_separate_outs:
+        compiled(x, separate := [tensor([0.0] * 2) for _ in range(2)])
+        assert [out.tolist() for out in separate] == [[1, 2], [3, 4]]
+    with pytest.raises(ValueError, match="overlaps"):
+        compiled(x, outs(buffer))
+    assert not buffer.any()
+    compiled(x, list(buffer.split(2)))
+    assert torch.equal(buffer, x)
 
 
 def test_inductor_writes_whole_tensors_in_place():

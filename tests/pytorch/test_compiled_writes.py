@@ -15,6 +15,7 @@ pytestmark = pytest.mark.parametrize("path", ["torch"], indirect=True)
 FP8 = torch.float8_e4m3fn
 LAYERS, BLOCKS, ROW = 3, 64, (4, 2, 8)
 CACHE_BYTES = BLOCKS * 4 * 2 * 8
+each_backend = pytest.mark.parametrize("backend", ["aot_eager", pytest.param("inductor", marks=LONG)])
 
 
 @pytest.fixture(autouse=True)
@@ -44,6 +45,10 @@ def retyped(pool, layer, dtype):
     return pool[layer].flatten().view(dtype).view(2, BLOCKS, 4, 2, -1).unbind()
 
 
+def interleaved(pool, layer):
+    return pool[layer].view(BLOCKS, 2, *ROW).unbind(1)
+
+
 # What is passed in for a layer, how the compiled function makes the two caches of that, and their dtype.
 HOLDINGS = {
     "two views passed in": (lambda pool, k: pool[k].unbind(), lambda k, v: (k, v), torch.uint8),
@@ -56,13 +61,13 @@ HOLDINGS = {
 }
 
 
-def check_layers(holding, compile_function, in_place):
+def check_layers(holding, compile_function, in_place, ours=launch.scatter_kv_cache):
     passed, caches, dtype = holding
 
     def step(scatter, key, value, slots, *buffers):
         scatter(key, value, *caches(*buffers), slots)
 
-    compiled = compile_function(lambda *args: step(launch.scatter_kv_cache, *args))
+    compiled = compile_function(lambda *args: step(ours, *args))
     pool = random_bytes(LAYERS, 2, BLOCKS, *ROW)
     want = pool.clone()
     for layer in (1, 0, 2):
@@ -89,12 +94,49 @@ def test_inductor_copies_no_cache(holding, mode):
 @pytest.mark.filterwarnings("ignore:a traced")
 def test_interleaved_views_that_are_passed_in_reach_their_own_layer(options):
     """With `index_put_`, every layer's token goes to the layer that was traced."""
-    holding = lambda pool, k: pool[k].view(BLOCKS, 2, *ROW).unbind(1), lambda k, v: (k, v), torch.uint8
+    holding = interleaved, lambda k, v: (k, v), torch.uint8
     with torch._functorch.config.patch(enable_autograd_cache=True), torch._inductor.config.patch(fx_graph_cache=True):
         check_layers(holding, torch.compile(fullgraph=True, **options), in_place="backend" not in options)
 
 
-def test_so_does_an_out_that_interleaves_with_its_input():
+SCATTERS = {
+    "launcher": launch.scatter_kv_cache,
+    "torch.ops": lambda *args: torch.ops.tilemove.scatter_kv_cache(*args, None),
+    "an overload": lambda *args: torch.ops.tilemove.scatter_kv_cache.default(*args, check=None),
+}
+
+
+@each_backend
+@pytest.mark.parametrize("route", ["torch.ops", "an overload"])
+@pytest.mark.filterwarnings("ignore:a traced")
+def test_interleaved_views_reach_their_own_layer_through_torch_ops(route, backend):
+    holding = interleaved, lambda k, v: (k, v), torch.uint8
+    check_layers(holding, torch.compile(backend=backend, fullgraph=True), in_place=False, ours=SCATTERS[route])
+
+
+@pytest.mark.skipif(torch.__version__ < "2.8", reason="torch 2.7 cannot drop guards")
+@each_backend
+@pytest.mark.parametrize("route", ["launcher", "torch.ops"])
+@pytest.mark.filterwarnings("ignore:a traced")
+def test_with_every_guard_dropped_another_layers_interleaved_views_are_refused(route, backend):
+    def without_guards(function):
+        compiler = torch._dynamo.lookup_backend(backend)
+        return torch._dynamo.optimize(compiler, guard_filter_fn=lambda guards: [False] * len(guards))(function)
+
+    compiled = without_guards(lambda *args: SCATTERS[route](*args))
+    pool = random_bytes(LAYERS, 2, BLOCKS, *ROW)
+    want = pool.clone()
+    for _ in range(2):
+        key, value, slots = token()
+        compiled(key, value, *interleaved(pool, 1), slots)
+        oracles.scatter_kv_cache(key, value, *interleaved(want, 1), slots)
+    with pytest.raises(ValueError, match="split it inside the compiled function"):
+        compiled(*token()[:2], *interleaved(pool, 0), slots)
+    assert torch.equal(pool, want)
+    check_layers(HOLDINGS["interleaved and detached"], without_guards, in_place=False)  # as the refusal advises
+
+
+def test_an_out_that_interleaves_with_its_input_reaches_its_own_layer():
     compiled = torch.compile(lambda x, out: launch.roll(x, 1, out=out), backend="aot_eager", fullgraph=True)
     pool = random_bytes(LAYERS, 5, 2)
     for layer in pool:
@@ -236,9 +278,6 @@ def test_a_root_that_a_compiler_laid_out_otherwise():
         tensors = [tensor([2]), tensor([9])]
         torch.ops.tilemove._write_views("scatter_rows view:0:int64:1 tensor tensor None", [target], tensors, integers)
         assert target.tolist() == [[0, 1, 2], [3, 4, 9]]
-
-
-each_backend = pytest.mark.parametrize("backend", ["aot_eager", pytest.param("inductor", marks=LONG)])
 
 
 @each_backend

@@ -12,6 +12,7 @@ from tests.enabling import assert_alike, ran, rows  # noqa: F401
 from tests.support import EXTRA, HOME, LONG, device
 from tilemove import launch
 from tilemove.launch._runtime import backends
+from tilemove.launch._runtime.eager_op import EagerOp
 
 pytest.importorskip("transformers")
 from examples.unchanged_models import llama, on_device, swin, training_step, vit
@@ -36,7 +37,7 @@ class Moved(TorchDispatchMode):
 @pytest.fixture
 def check(ran, monkeypatch):
     """Compares a step under `enable` with one without. Its bytes are counted apart from the summary's."""
-    written, run = [], Function.run
+    written, run = [], EagerOp.run
 
     def counted(function, args):
         written.append((result := run(function, args)).nbytes)
@@ -57,7 +58,7 @@ def check(ran, monkeypatch):
         # A dispatch mode misses the copies that other operators make inside, and the summary has them.
         assert sum(written) >= 0.9 * max(moved_bytes, sum(row[3] for row in rows(enabled))), enabled.summary()
 
-    monkeypatch.setattr(Function, "run", counted)
+    monkeypatch.setattr(EagerOp, "run", counted)
     return compare
 
 

@@ -1,10 +1,11 @@
 // A stand-in accelerator: PrivateUse1 tensors in host memory. Operators run on the CPU, but mixing devices is an error.
-// plugin.py builds and loads it.
+// Results are laid out as torch_npu lays them out. plugin.py builds and loads it.
 #include <ATen/EmptyTensor.h>
 #include <ATen/core/Tensor.h>
 #include <ATen/detail/PrivateUse1HooksInterface.h>
 #include <ATen/native/CPUFallback.h>
 #include <ATen/ops/from_blob.h>
+#include <c10/core/CPUAllocator.h>
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 #include <c10/core/impl/alloc_cpu.h>
 #include <torch/library.h>
@@ -35,6 +36,7 @@ struct Hooks : PrivateUse1HooksInterface {
   bool hasPrimaryContext(c10::DeviceIndex) const override { return true; }
   bool isBuilt() const override { return true; }
   bool isAvailable() const override { return true; }
+  c10::Allocator* getPinnedMemoryAllocator() const override { return c10::GetCPUAllocator(); }
   void resizePrivateUse1Bytes(const c10::Storage& s, size_t n) const override {
     auto fresh = memory.allocate(n);
     if (n && s.data()) memcpy(fresh.get(), s.data(), std::min(n, s.nbytes()));
@@ -47,7 +49,20 @@ static const c10::DispatchKeySet KEYS(c10::DispatchKey::PrivateUse1);
 
 static Tensor empty(IntArrayRef size, std::optional<ScalarType> t, std::optional<Layout>, std::optional<Device>,
                     std::optional<bool>, std::optional<MemoryFormat> f) {
+  TORCH_CHECK(!f || f == MemoryFormat::Contiguous, "Only c10::MemoryFormat::Contiguous is supported for creating a npu tensor");
   return at::detail::empty_generic(size, &memory, KEYS, c10::dtype_or_default(t), f);
+}
+
+// It ignores both the memory format and the input's order of axes.
+static Tensor like(const Tensor& x, std::optional<ScalarType> t, std::optional<Layout> l, std::optional<Device> d,
+                   std::optional<bool> pin, std::optional<MemoryFormat>) {
+  return x.new_empty(x.sizes(), t, l, d, pin);
+}
+
+static Tensor cloned(const Tensor& x, std::optional<MemoryFormat> f) {
+  bool keeps = (!f || f == MemoryFormat::Preserve) && x.is_non_overlapping_and_dense();
+  Tensor y = keeps ? x.new_empty_strided(x.sizes(), x.strides()) : x.new_empty(x.sizes());
+  return x._is_zerotensor() ? y.zero_() : y.copy_(x);
 }
 
 static Tensor strided(IntArrayRef size, IntArrayRef stride, std::optional<ScalarType> t, std::optional<Layout>,
@@ -91,7 +106,16 @@ static void fallback(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   native::cpu_fallback(op, stack);
 }
 
+static void made_contiguous(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+  fallback(op, stack);
+  Tensor result = stack->back().toTensor();
+  stack->back() = cloned(result, MemoryFormat::Contiguous);
+}
+
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
+  m.impl("empty_like", like); m.impl("clone", cloned);
+  for (auto name : {"flip", "roll", "cat", "stack", "constant_pad_nd"})
+    m.impl(name, torch::CppFunction::makeFromBoxedFunction<&made_contiguous>());
   m.impl("empty.memory_format", empty); m.impl("empty_strided", strided); m.impl("resize_", resize);
   m.impl("_copy_from", copy); m.impl("_copy_from_and_resize", copy_resized);
   for (auto name : {"as_strided", "view", "_reshape_alias", "unfold", "view_as_real", "view_as_complex",

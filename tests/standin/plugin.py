@@ -1,7 +1,8 @@
 """`pytest -p tests.standin.plugin`: the tests get an `npu` whose tensors are not CPU tensors, as on a real host.
 
 So a tensor that is left on the wrong device fails here. Its memory is the host's, torch's operators run on the CPU, and
-ours in Triton's interpreter. It needs plain Triton and a C++ compiler.
+ours in Triton's interpreter. As on an NPU, results follow torch_npu's layouts, and a kernel that finds a bad value
+stores a code, which a later call raises. It needs plain Triton and a C++ compiler.
 """
 
 import contextlib
@@ -33,6 +34,16 @@ def _library():
     return library
 
 
+class Event:
+    """The stand-in's work is done at once, so every event has arrived."""
+
+    def record(self):
+        pass
+
+    def query(self):
+        return True
+
+
 torch.ops.load_library(_library())
 torch.utils.rename_privateuse1_backend("npu")
 api = types.ModuleType("torch.npu")
@@ -41,20 +52,20 @@ vars(api).update(
     device=lambda index: contextlib.nullcontext(), is_current_stream_capturing=lambda: False,
     synchronize=lambda *device: None, _is_in_bad_fork=lambda: False, manual_seed_all=lambda seed: None,
     get_rng_state=lambda *device: torch.get_rng_state(), set_rng_state=lambda *state: None,
-    get_amp_supported_dtype=lambda: [torch.float16, torch.bfloat16],
+    get_amp_supported_dtype=lambda: [torch.float16, torch.bfloat16], Event=Event,
 )
 torch._register_device_module("npu", api)
 _aten = torch.library.Library("aten", "IMPL")
 for _key in ("Conjugate", "Negative"):
     for _name in ("_copy_from", "_copy_from_and_resize"):
         _aten.impl(_name, torch.library.fallthrough_kernel, _key)
-# On a CPU, a roll can be channels-last. On a device it is contiguous.
-_aten.impl("roll", lambda x, *args: torch.ops.aten.roll(x.cpu(), *args).contiguous().to(x.device), "PrivateUse1")
 torch.autograd.set_multithreading_enabled(False)
+pytest.register_assert_rewrite("tests.support")
 
 # As on a real host, the device exists before tilemove is imported.
 from tests import support  # noqa: E402
-from tilemove.launch._runtime import backends  # noqa: E402
+from tilemove import launch  # noqa: E402
+from tilemove.launch._runtime import backends, variants  # noqa: E402
 
 
 def _check_device(tensor):
@@ -62,7 +73,9 @@ def _check_device(tensor):
 
 
 def _on_the_host(pointer):
-    """The same memory, as a CPU tensor."""
+    """Return a kernel's argument, with a CPU tensor over the same memory if it is a pointer."""
+    if not isinstance(pointer, triton.TensorWrapper):
+        return pointer
     tensor, storage = pointer.base, pointer.base.untyped_storage()
     host = torch.empty(0, dtype=tensor.dtype)
     if storage.nbytes():
@@ -73,12 +86,12 @@ def _on_the_host(pointer):
 
 
 def _interpret(kernel, grid, args):
-    pointers = {name: _on_the_host(value) for name, value in args.items() if isinstance(value, triton.TensorWrapper)}
-    support.interpreter().interpret(kernel, grid, args | pointers)
+    on_the_host = {name: variants.map_leaves(_on_the_host, value) for name, value in args.items()}
+    support.interpreter().interpret(kernel, grid, on_the_host)
 
 
 DEVICE = dataclasses.replace(
-    support.interpreter(), name="a stand-in npu", api=api, check_format=_check_device, interpret=_interpret
+    support.interpreter(), name="a stand-in npu", cores=40, api=api, check_format=_check_device, interpret=_interpret
 )
 _detect = backends._detect
 backends._detect = lambda device: DEVICE if device.type == "npu" else _detect(device)
@@ -91,10 +104,17 @@ def pytest_collection_modifyitems(config, items):
         params = getattr(getattr(item, "callspec", None), "params", {})
         tiling = params.get("tiling")
         is_random = hasattr(item.function, "hypothesis")  # it draws its own target
-        return params.get("path") != "torch" and (tiling is None or tiling.target is DEVICE.target) and not is_random
+        return params.get("path") != "torch" and (tiling is None or tiling is support.INTERPRETED) and not is_random
 
     config.hook.pytest_deselected(items=[item for item in items if not is_on_the_device(item)])
     items[:] = filter(is_on_the_device, items)
+
+
+@pytest.fixture(autouse=True)
+def nothing_left_pending():
+    """A bad value that a kernel has reported fails the test that passed it, and not a later one."""
+    yield
+    launch.synchronize()
 
 
 @pytest.hookimpl(wrapper=True)
