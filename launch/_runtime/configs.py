@@ -39,7 +39,8 @@ def digest(configs: Sequence[triton.Config]) -> str:
 
 def ranked(kernel: Autotuner, args: Arguments) -> list[triton.Config]:
     """Return the kernel's configs, with the one that suits the call best first. Given ones keep their order."""
-    return GIVEN.get(kernel) or kernel.early_config_prune.ranked(kernel.configs, args)
+    named = {**dict.fromkeys(kernel.arg_names), **args}
+    return GIVEN.get(kernel) or kernel.early_config_prune.ranked(kernel.configs, named)
 
 
 def default_constants(kernel: Autotuner, args: Arguments) -> Arguments:

@@ -1,7 +1,9 @@
 """Having Triton compile a kernel for a launch, as one variant that serves as many other launches as it can."""
 
+import contextlib
 import functools
 import logging
+import os
 import subprocess
 import time
 from collections.abc import Callable
@@ -19,7 +21,7 @@ from tilemove.launch._runtime.spare_cache import with_usable_cache
 
 LOG = logging.getLogger("tilemove")
 WORDS = {1: tl.int8, 2: tl.int16, 4: tl.int32, 8: tl.int64}
-RETRIES = 2
+RETRIES, HEAP_PADDING = 2, "MALLOC_TOP_PAD_"
 
 _logged: set[str] = set()
 
@@ -98,12 +100,19 @@ def _interpret(backend: Any, function: Any, planned: Arguments, programs: int, *
 
 
 def _despite_crashes(compile_and_load: Callable[[], Relaunch]) -> Relaunch:
-    """A pass of Triton-Ascend 3.2.0 reads freed memory, so its compiler now and then dies on code that it accepts."""
-    for _ in range(RETRIES):
-        try:
-            return compile_and_load()
-        except Exception as error:
-            cause = error.__context__
-            if not isinstance(cause, subprocess.CalledProcessError) or cause.returncode >= 0:
-                raise
-    return compile_and_load()
+    """A pass of Triton-Ascend 3.2.0 reads freed memory, so its compiler now and then dies on code that it accepts.
+
+    It dies only if glibc has given that memory back to the system, so it is run again with a heap that keeps it.
+    """
+    with contextlib.ExitStack() as restoring:
+        for _ in range(RETRIES):
+            try:
+                return compile_and_load()
+            except Exception as error:
+                cause = error.__context__
+                if not isinstance(cause, subprocess.CalledProcessError) or cause.returncode >= 0:
+                    raise
+            if HEAP_PADDING not in os.environ:
+                os.environ[HEAP_PADDING] = str(256 << 20)
+                restoring.callback(os.environ.pop, HEAP_PADDING)
+        return compile_and_load()

@@ -56,7 +56,8 @@ def _slots(
         at = flat_row * row_stride + offset(column, column_stride)
     block_low, block_high = low, high
     if table_ptr is not None:
-        block_low, block_high = table_entries(table_ptr, at, in_table, extent, TABLE_HALVES, False)
+        GATHERS: tl.constexpr = (extent is not None) & (len(at.shape) > 1)
+        block_low, block_high = table_entries(table_ptr, at, in_table, extent, TABLE_HALVES, GATHERS)
     if CANN:  # it adds the request's place in the table to the block
         lead, was_negative = row * width, block_high >> 31 != 0
         block_low, block_high = add(block_low, block_high, lead.to(tl.int32), (lead >> 32).to(tl.int32) if WIDE else 0)
@@ -78,7 +79,7 @@ def _check_fit(
     low: tl.tensor, high: tl.tensor, present: tl.tensor, errors_ptr: tl.tensor, MAY_OVERFLOW: tl.constexpr,
 ) -> None:
     if MAY_OVERFLOW:
-        report(present & (high != low >> 31), OVERFLOW, errors_ptr)
+        report(tl.where(present, high - (low >> 31), 0) != 0, OVERFLOW, errors_ptr)
 
 
 @triton.jit
@@ -146,7 +147,7 @@ def _last_samples(
     sampled_ptr: tl.tensor, row: tl.tensor, rows: tl.tensor, row_stride: tl.tensor, stride: tl.tensor,
     entries: tl.tensor, HALVES: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
 ) -> tuple:
-    """Return each row's last sample before a negative one, and how many those are."""
+    """Return each row's last sample before a negative one."""
     index = tl.arange(0, COLUMNS)[None, :]
     token_low, token_high = tl.zeros((ROWS,), tl.int32), tl.zeros((ROWS,), tl.int32)
     samples = tl.zeros((ROWS,), tl.int32) + entries
@@ -160,7 +161,18 @@ def _last_samples(
         chosen = index == choice[:, None]
         token_low = tl.where(choice < 0, token_low, tl.sum(tl.where(chosen, low, 0), 1))
         token_high = tl.where(choice < 0, token_high, tl.sum(tl.where(chosen, high, 0), 1))
-    return token_low, token_high, samples
+    return token_low, token_high
+
+
+@triton.jit
+def _any_negative(
+    pointer: tl.tensor, first: tl.tensor, count: tl.tensor, stride: tl.tensor, HALVES: tl.constexpr,
+) -> tl.tensor:
+    """This reads the signs again as scalars, since CANN 8.5's compiler rejects one more reduction of those vectors."""
+    signs = tl.zeros((), tl.int32)
+    for k in range(count):
+        signs |= tl.load(pointer + (offset(first + k, stride) * HALVES + (HALVES - 1)))
+    return signs < 0
 
 
 @autotune(SPECULATIVE_CONFIGS, restore_value=STATE, **closest_to(_suited_speculative_tile))
@@ -184,15 +196,14 @@ def advance_step_speculative_kernel(
     POSITIONS: tl.constexpr = HALVES.value[1]
     LENGTHS: tl.constexpr = HALVES.value[2]
     SLOTS: tl.constexpr = HALVES.value[3]
-    lane = tl.arange(0, ROWS)
-    each_row, index = tl.broadcast(lane[:, None], tl.arange(0, COLUMNS)[None, :])
+    each_row, index = tl.broadcast(tl.arange(0, ROWS)[:, None], tl.arange(0, COLUMNS)[None, :])
     first_tile, last_tile = own_share(count_tiles(requests, 0, ROWS))
     for tile in range(first_tile, last_tile):
         row = tl.cast(tile, tl.int64) * ROWS
         rows = tl.minimum(requests - row, ROWS).to(tl.int32)
         accepted_low, accepted_high = load_vector(accepted_ptr, row, rows, accepted_stride, HALVES.value[7], ROWS)
         step_low, step_high = add(accepted_low, accepted_high, 1, 0)
-        token_low, token_high, samples = _last_samples(
+        token_low, token_high = _last_samples(
             sampled_ptr, row, rows, sampled_row_stride, sampled_stride, entries, HALVES.value[4], ROWS, COLUMNS
         )
         for start in range(0, entries, COLUMNS):
@@ -227,12 +238,11 @@ def advance_step_speculative_kernel(
                 slots_ptr, slot_low, slot_high, row, rows, slots_row_stride, column, columns, slots_stride,
                 SLOTS, ROWS, COLUMNS,
             )
+            _check_fit(token_low[:, None], token_high[:, None], present, errors_ptr, TOKENS < HALVES.value[4])
             _check_fit(draft_low, draft_high, present & (index < drafts), errors_ptr, TOKENS < HALVES.value[6])
             _check_fit(low, high, present, errors_ptr, WIDE & (POSITIONS == 1))
             _check_fit(next_low, next_high, present, errors_ptr, WIDE & (LENGTHS == 1))
         store_vector(tokens_ptr, token_low, token_high, row, rows, tokens_row_stride, TOKENS)
-        _check_fit(token_low, token_high, lane < rows, errors_ptr, TOKENS < HALVES.value[4])
         if errors_ptr is not None:
-            if any_of((accepted_high | samples - 1) & lane - rows < 0):
-                report(accepted_high & lane - rows < 0, BAD_COUNT, errors_ptr)
-                report(samples - 1 & lane - rows < 0, BAD_SAMPLE, errors_ptr)
+            report(_any_negative(accepted_ptr, row, rows, accepted_stride, HALVES.value[7]), BAD_COUNT, errors_ptr)
+            report(_any_negative(sampled_ptr, row, rows, sampled_row_stride, HALVES.value[4]), BAD_SAMPLE, errors_ptr)

@@ -15,7 +15,7 @@ BAD_PLACE, BAD_BLOCK, BAD_COUNT = map(tl.constexpr, (faults.PLACE, faults.BLOCK,
 BAD_TOTAL, BAD_SAMPLE, OVERFLOW = map(tl.constexpr, (faults.TOTAL, faults.SAMPLE, faults.OVERFLOW))
 REPORTED = tl.constexpr(faults.REPORTED)
 # A core reads up to FEW offsets one by one, and more as vectors of CHECKED.
-FEW, CHECKED = tl.constexpr(16), tl.constexpr(256)
+FEW, CHECKED = tl.constexpr(16), tl.constexpr(1024)
 
 
 @triton.jit

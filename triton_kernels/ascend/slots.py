@@ -8,6 +8,7 @@ import triton
 import triton.language as tl
 
 from tilemove.triton_kernels.ascend.halves import joined
+from tilemove.triton_kernels.ascend.lanes import gather
 from tilemove.triton_kernels.ascend.look_up import load_halves, load_rows
 
 
@@ -32,10 +33,14 @@ def table_entries(
         low, high = load_halves(table_ptr, at, valid, HALVES, GATHERS)
     else:
         rows, lead = load_rows(table_ptr, tl.reshape(at * HALVES, (at.numel,)), extent, 8)
-        distance = tl.arange(0, 8)[None, :] - lead[:, None]
-        low = tl.sum(tl.where(distance == 0, rows, 0), 1)
-        high = low >> 31 if HALVES == 1 else tl.sum(tl.where(distance == 1, rows, 0), 1)
-        low, high = tl.reshape(low, at.shape), tl.reshape(high, at.shape)
+        if GATHERS:
+            places = tl.reshape(tl.arange(0, at.numel) * 8 + lead, at.shape)
+            low = gather(rows, places)
+            high = low >> 31 if HALVES == 1 else gather(rows, places + 1)
+        else:  # for a vector only: CANN 8.5's compiler rejects a tile that is made of these sums
+            distance = tl.arange(0, 8)[None, :] - lead[:, None]
+            low = tl.sum(tl.where(distance == 0, rows, 0), 1)
+            high = low >> 31 if HALVES == 1 else tl.sum(tl.where(distance == 1, rows, 0), 1)
     return low, high
 
 

@@ -30,7 +30,7 @@ def jagged_to_padded_kernel(
         x_ptr, source * x_stride, (source >= low) & (source < high), y_ptr, segment * y_group_stride + row * y_stride,
         segment < groups, column, word, width, column_axes, fill, WORDS, DOWN,
     )
-    check_offsets(offsets_ptr, offsets_stride, groups, length, errors_ptr, CHECK)
+    check_offsets(offsets_ptr, offsets_stride, groups, length, errors_ptr, CHECK, ROWS)
 
 
 @autotune(CONFIGS, **closest_to(suited_tile))
@@ -54,4 +54,4 @@ def padded_to_jagged_kernel(
         x_ptr, segment * x_group_stride + source * x_stride, inside & (source >= 0) & (source < longest),
         y_ptr, row * y_stride, row < rows, column, word, width, column_axes, 0, WORDS, DOWN,
     )
-    check_offsets(offsets_ptr, offsets_stride, segments, rows, errors_ptr, CHECK)
+    check_offsets(offsets_ptr, offsets_stride, segments, rows, errors_ptr, CHECK, ROWS)

@@ -50,6 +50,6 @@ def gather_kv_cache_kernel(
             value_x_ptr, page * value_x_page_stride + in_page * value_x_stride, found,
             value_y_ptr, row * value_y_stride, row < rows, column, word, value_width, value_column_axes, 0, WORDS, DOWN,
         )
-    check_offsets(offsets_ptr, offsets_stride, segments, rows, errors_ptr, CHECK)
+    check_offsets(offsets_ptr, offsets_stride, segments, rows, errors_ptr, CHECK, ROWS)
     require(in_table | ~inside, BAD_PLACE, errors_ptr, CHECK)
     require(found | ~in_table, BAD_BLOCK, errors_ptr, CHECK)

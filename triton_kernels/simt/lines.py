@@ -26,7 +26,7 @@ def suited_tile(args: Arguments) -> dict[str, int]:
 
 
 def suited_small_tile(args: Arguments) -> dict[str, int]:
-    return {"ENTRIES": 8 if args["entries"] <= 8 else 32 if args["entries"] <= 32 else 128}
+    return {"ENTRIES": 8 if args["entries"] <= 8 else 32 if args["entries"] <= 32 or args["DOWN"] else 128}
 
 
 def count_tiles(n: int, lines: int, positions: int) -> int:

@@ -35,7 +35,7 @@ def ragged_range_kernel(
         start = tl.load(starts_ptr + segment * starts_stride, inside, 0).to(tl.int64)
     position = tl.where(inside, start + (row - origin), 0)
     tl.store(out_ptr + row * out_stride, position, row < rows)
-    check_offsets(offsets_ptr, offsets_stride, segments, rows, errors_ptr, CHECK)
+    check_offsets(offsets_ptr, offsets_stride, segments, rows, errors_ptr, CHECK, ROWS)
     require(fits(position, out_ptr) & ((position >= 0) | (start < 0)), OVERFLOW, errors_ptr, CHECK)
 
 
@@ -73,6 +73,6 @@ def slot_mapping_kernel(
     slot, is_exact = slot_in(block, within, out_ptr, PAGE_SIZE)
     found = (block >= 0) & is_exact
     tl.store(out_ptr + row * out_stride, tl.where(found, slot, -1), row < rows)
-    check_offsets(offsets_ptr, offsets_stride, segments, rows, errors_ptr, CHECK)
+    check_offsets(offsets_ptr, offsets_stride, segments, rows, errors_ptr, CHECK, ROWS)
     require(in_table | ~wanted, BAD_PLACE, errors_ptr, CHECK)
     require(found | ~in_table, BAD_BLOCK, errors_ptr, CHECK)

@@ -46,7 +46,8 @@ def roll_rows_kernel(
         low, high = tl.where(inside, start, low), tl.where(inside, past, high)
     if shifts_ptr is not None:
         entry = group if sharing is None else group // sharing
-        shift = tl.load(shifts_ptr + entry * shifts_stride, group < groups, 0)
+        # The Ascend 950 gets the remainder of a negative or large int32 wrong.
+        shift = tl.load(shifts_ptr + entry * shifts_stride, group < groups, 0).to(tl.int64)
     source = row - tl.where(inside, _reduced(shift, high - low, fill is None, REVERSE), 0)
     if fill is None:
         source = tl.where(source < low, source + (high - low), source)
@@ -56,4 +57,4 @@ def roll_rows_kernel(
         WORDS, DOWN,
     )
     if offsets_ptr is not None:
-        check_offsets(offsets_ptr, offsets_stride, segments, rows, errors_ptr, CHECK)
+        check_offsets(offsets_ptr, offsets_stride, segments, rows, errors_ptr, CHECK, ROWS)

@@ -70,7 +70,8 @@ def segment_sum_kernel(
     program, across = tl.program_id(0).to(tl.int64), tl.cdiv(width, COLUMNS // WORDS)
     sample, chunk, lane = program // across // chunks, program // across % chunks, tl.arange(0, COLUMNS)
     column = program % across * (COLUMNS // WORDS) + lane // WORDS
-    (x_column, y_column), columns = offsets(column, column_axes), column < width
+    x_column, y_column = offsets(column, column_axes)
+    columns = column < width
     x = x_ptr + ((sample * x_batch_stride + x_column) * WORDS + lane % WORDS)
     y = y_ptr + ((sample * n * width + y_column) * WORDS + lane % WORDS)
     partial = partial_y_ptr + ((2 * sample * chunks * width + y_column) * WORDS + lane % WORDS)

@@ -46,21 +46,27 @@ def stpttr_kernel(
 @autotune(SMALL_CONFIGS, **closest_to(suited_small_tile))
 @jit
 def small_stpttr_kernel(
-    x_ptr: tl.tensor, y_ptr: tl.tensor, n: tl.tensor, entries: tl.tensor, batch: tl.tensor, x_batch_stride: tl.tensor,
+    x_ptr: tl.tensor, y_ptr: tl.tensor, n: tl.tensor, entries: tl.tensor, line_stride: tl.tensor,
+    position_stride: tl.tensor, packed_stride: tl.tensor, batch: tl.tensor, x_batch_stride: tl.tensor,
     y_batch_stride: tl.tensor, batch_axes: tl.tuple,
-    GROWING: tl.constexpr, SKIP: tl.constexpr, SYMMETRIC: tl.constexpr, TRANSPOSED: tl.constexpr, INDEX: tl.constexpr,
-    MATRICES: tl.constexpr, ENTRIES: tl.constexpr, size_class: tl.tensor = 1,
+    GROWING: tl.constexpr, SKIP: tl.constexpr, SYMMETRIC: tl.constexpr, TRANSPOSED: tl.constexpr, DOWN: tl.constexpr,
+    INDEX: tl.constexpr, MATRICES: tl.constexpr, ENTRIES: tl.constexpr, size_class: tl.tensor = 1,
 ) -> None:
-    """Unpack `batch` matrices of `entries` adjacent words. A thread finds its entry once, for many matrices."""
+    """Unpack `batch` matrices of so many `entries`. A thread finds its entry once, for many matrices.
+
+    DOWN says that x is contiguous from matrix to matrix.
+    """
     program, across, down = tl.program_id(0).to(INDEX), tl.cdiv(entries, ENTRIES), tl.cdiv(batch, MATRICES)
     entry = (program % across * ENTRIES).to(tl.int32) + tl.arange(0, ENTRIES)[None, :]
     matrix = program // across % down * MATRICES + tl.arange(0, MATRICES)[:, None]
     x_outer, y_outer = offsets(program // across // down, batch_axes)
     line, position = (entry % n, entry // n) if TRANSPOSED else (entry // n, entry % n)
+    y_entry = y_outer + line.to(INDEX) * line_stride + position.to(INDEX) * position_stride
     if SYMMETRIC:
         near, far = tl.minimum(line, position), tl.maximum(line, position)
         line, position = (far, near) if GROWING else (near, far)
-    packed = x_ptr + (x_outer + matrix * x_batch_stride + packed_index(line, position, n, GROWING, SKIP))
+    x_entry = x_outer + packed_index(line, position, n, GROWING, SKIP).to(INDEX) * packed_stride
     mask = (matrix < batch) & (entry < entries)
-    words = load_tile(packed, mask & holds(line, position, GROWING, SKIP), 0, 1)
-    store_tile(y_ptr + (y_outer + matrix * y_batch_stride + entry), words, mask, 1)
+    is_held = mask & holds(line, position, GROWING, SKIP)
+    words = load_tile(x_ptr + (x_entry + matrix * x_batch_stride), is_held, 0, 1, DOWN)
+    store_tile(y_ptr + (y_entry + matrix * y_batch_stride), words, mask, 1)

@@ -56,21 +56,24 @@ def strttp_kernel(
 @jit
 def small_strttp_kernel(
     x_ptr: tl.tensor, y_ptr: tl.tensor, n: tl.tensor, entries: tl.tensor, line_stride: tl.tensor,
-    position_stride: tl.tensor, batch: tl.tensor, x_batch_stride: tl.tensor, y_batch_stride: tl.tensor,
-    batch_axes: tl.tuple,
-    GROWING: tl.constexpr, SKIP: tl.constexpr, INDEX: tl.constexpr, MATRICES: tl.constexpr, ENTRIES: tl.constexpr,
-    FLOAT: tl.constexpr = None, size_class: tl.tensor = 1,
+    position_stride: tl.tensor, packed_stride: tl.tensor, batch: tl.tensor, x_batch_stride: tl.tensor,
+    y_batch_stride: tl.tensor, batch_axes: tl.tuple,
+    GROWING: tl.constexpr, SKIP: tl.constexpr, DOWN: tl.constexpr, INDEX: tl.constexpr, MATRICES: tl.constexpr,
+    ENTRIES: tl.constexpr, FLOAT: tl.constexpr = None, size_class: tl.tensor = 1,
 ) -> None:
-    """Pack `batch` triangles of `entries` adjacent words. A thread finds its entry once, for many matrices."""
+    """Pack `batch` triangles of so many `entries`. A thread finds its entry once, for many matrices.
+
+    DOWN says that x is contiguous from matrix to matrix.
+    """
     program, across, down = tl.program_id(0).to(INDEX), tl.cdiv(entries, ENTRIES), tl.cdiv(batch, MATRICES)
     entry = (program % across * ENTRIES).to(tl.int32) + tl.arange(0, ENTRIES)[None, :]
     matrix = program // across % down * MATRICES + tl.arange(0, MATRICES)[:, None]
     x_outer, y_outer = offsets(program // across // down, batch_axes)
     line, position = packed_place(entry, n, GROWING, SKIP)
     line, position = line.to(INDEX), position.to(INDEX)
-    x, mask = x_ptr + (x_outer + matrix * x_batch_stride), (matrix < batch) & (entry < entries)
-    words = load_tile(x + (line * line_stride + position * position_stride), mask, None, 1)
+    x_matrix, mask = x_outer + matrix * x_batch_stride, (matrix < batch) & (entry < entries)
+    words = load_tile(x_ptr + (x_matrix + (line * line_stride + position * position_stride)), mask, None, 1, DOWN)
     if FLOAT is not None:
-        mirror = load_tile(x + (line * position_stride + position * line_stride), mask, None, 1)
+        mirror = load_tile(x_ptr + (x_matrix + (line * position_stride + position * line_stride)), mask, None, 1, DOWN)
         words = _with_mirror(words, mirror, line == position, FLOAT)
-    store_tile(y_ptr + (y_outer + matrix * y_batch_stride + entry), words, mask, 1)
+    store_tile(y_ptr + (y_outer + matrix * y_batch_stride + entry.to(INDEX) * packed_stride), words, mask, 1)

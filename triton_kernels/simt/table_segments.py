@@ -47,6 +47,6 @@ def table_segments_kernel(
         x_ptr, x_row, found, y_ptr, y_row, row < rows, column, word, width, column_axes, None if SCATTERS else 0,
         WORDS, DOWN,
     )
-    check_offsets(offsets_ptr, offsets_stride, segments, rows, errors_ptr, CHECK)
+    check_offsets(offsets_ptr, offsets_stride, segments, rows, errors_ptr, CHECK, ROWS)
     require((page < limit) | ~wanted, BAD_INDEX, errors_ptr, CHECK)
     require(in_page | ~wanted, BAD_PLACE, errors_ptr, CHECK)

@@ -21,8 +21,8 @@ def suited_columns(width: int, size_class: int, longest: int = 2048) -> int:
 
 def suited_tile(args: Arguments) -> dict[str, int]:
     """Rows share the divisions that find a column; and where x is denser down the rows, they share its sectors."""
-    (*_, across, _), (*_, down, _) = args["column_axes"][0], args["row_axes"][0]
-    depth = 32 if 0 < abs(down) < abs(across) else 8 if len(args["column_axes"]) > 1 else 1
+    (*_, across, _), (rows, *_, down, _) = args["column_axes"][0], args["row_axes"][0]
+    depth = power_of_four(rows, 16) * 2 if 0 < abs(down) < abs(across) else 8 if len(args["column_axes"]) > 1 else 1
     words = 1024 if args["WORDS"] > 1 else 2048
     if len(args["column_axes"]) == 1 and args["height"] == 1:
         return {"COLUMNS": words, "ROWS": 1}

@@ -42,6 +42,7 @@ def advance_step(backend: Backend, step: Step) -> Launch:
         "HALVES": tuple(layout.halves for layout in step.tensors.values()), "size_class": step.size_class,
     }
     if step.entries:
+        args["extent"] = args["extent"] if can_gather(backend, step.table.device) else None
         strides = _all_or_none({f"{name}_stride": layout.strides[-1] for name, layout in vectors.items()})
         return Launch(
             advance_step_speculative_kernel, lambda tile: cdiv(step.requests, tile["ROWS"]), **args, **strides,

@@ -12,6 +12,7 @@ from tilemove.triton_kernels.sizes import cdiv
 
 # Inner axes join the columns until a row has so many elements, or there would be too few rows.
 LONG_ROW, PERMUTED_ROW, FEW_ROWS = 1024, 32, 16
+CLOSE_COLUMNS = 8  # bytes
 
 
 def _nearness_in_x(axis: Axis) -> tuple[bool, int]:
@@ -29,8 +30,12 @@ def columns_and_rows(axes: Sequence[Axis]) -> tuple[list[int], list[int]]:
 
 
 def is_transposed(columns: Sequence[Axis], rows: Sequence[Axis], element: int) -> bool:
-    """Whether neighbouring threads should load down the rows. Vectors have no such choice."""
-    return bool(rows) and element <= WIDEST_WORD and 0 < abs(rows[0].x) < min(abs(axis.x) for axis in columns)
+    """Whether neighbouring threads should load down the rows. Vectors have no such choice.
+
+    Columns that lie close share their lines of the cache anyway, and turning a tile takes instructions.
+    """
+    across = min(abs(axis.x) for axis in columns)
+    return bool(rows) and element <= WIDEST_WORD and 0 < abs(rows[0].x) < across and across * element > CLOSE_COLUMNS
 
 
 def as_tuples(axes: Sequence[Axis]) -> tuple[tuple[int, ...], ...]:

@@ -24,21 +24,21 @@ def triangles(backend: Backend, call: Triangles) -> list[Launch]:
         **({"FLOAT": float_name(y.dtype) if call.sums else None} if call.packs else {"SYMMETRIC": call.mirrors}),
         "size_class": backend.size_class(y.nbytes),
     }
-    strides, packed_stride = {"line_stride": line, "position_stride": position}, call.packed.strides[-1] * parts
-    is_dense = (n - 1) * (line + position) < 2 * n * n if call.packs else sorted([line, position]) == [1, n]
-    if not (1 < n <= SMALL_SIDE and batch and is_dense and packed_stride == 1):
+    args |= {"line_stride": line, "position_stride": position, "packed_stride": call.packed.strides[-1] * parts}
+    if not (n <= SMALL_SIDE and batch):
         return [Launch(
             strttp_kernel if call.packs else stpttr_kernel,
             lambda tile: count_tiles(n, tile["LINES"], tile["POSITIONS"]) * volume(batch),
-            **args, **strides, packed_stride=packed_stride, batch_axes=as_tuples(batch), TRANSPOSED=line < position,
+            **args, batch_axes=as_tuples(batch), TRANSPOSED=line < position,
         )]
     *outer, matrices = batch
 
     def small_tiles(tile: Arguments) -> int:
         return cdiv(tile["entries"], tile["ENTRIES"]) * cdiv(matrices.size, tile["MATRICES"]) * volume(outer)
 
-    args |= {"entries": y.shape[-1]} | strides if call.packs else {"entries": n * n, "TRANSPOSED": line == 1}
+    args |= {"entries": y.shape[-1]} if call.packs else {"entries": n * n, "TRANSPOSED": line < position}
     return [Launch(
         small_strttp_kernel if call.packs else small_stpttr_kernel, small_tiles, **args, batch=matrices.size,
         x_batch_stride=matrices.x, y_batch_stride=matrices.y, batch_axes=as_tuples(outer),
+        DOWN=0 < matrices.x < (min(line, position) if call.packs else args["packed_stride"]),
     )]
