@@ -9,7 +9,7 @@ import operator
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import torch
 
@@ -55,26 +55,31 @@ class _Writes:
         for place, given in enumerate(inputs):
             if given.is_tensor and (storage := _storage(given.fake_tensor)) is not None:
                 places_in.setdefault(id(storage), []).append(place)
+
+        def example(place: int) -> torch.Tensor:
+            return cast(torch.Tensor, inputs[place].example)
+
         interleaved: set[int] = set()
         for storage_id in {storage_id for _, storages in self.calls for storage_id in storages}:
-            examples = [inputs[place].example for place in places_in.get(storage_id, ())]
+            examples = [example(place) for place in places_in.get(storage_id, ())]
             if len(compute_overlapping_tensors(examples, symbolic=False)) > 1:
                 interleaved.update(places_in[storage_id])
         fixed, separate = set(interleaved), []
         for kind, storages in self.calls:
             places = [place for storage_id in storages for place in places_in.get(storage_id, ())]
-            examples = [inputs[place].example for place in places]
+            examples = [example(place) for place in places]
             if kind == "overlapping targets" and len(places) > 1 and not any(x.storage_offset() for x in examples):
                 fixed.update(places)  # torch's rule for whole tensors copies each back, so it must get no shifted views
             elif kind == "outs" and len(places) > 1 and not first_overlap(examples):
                 separate.append(places)
 
-        offsets = {place: inputs[place].example.storage_offset() for place in sorted(fixed)}
+        offsets = {place: int(example(place).storage_offset()) for place in sorted(fixed)}
         for place in offsets:
-            _guard_offset(inputs[place].source)
+            _guard_offset(cast("Source", inputs[place].source))
         _add_to_cache_key(module, [RULES_VERSION, *offsets.values()])
         if interleaved or separate:
             check = functools.partial(_check_inputs, {place: offsets[place] for place in interleaved}, separate)
+            assert self.output.compiler_fn is not None
             self.output.compiler_fn = _checking_first(self.output.compiler_fn, check)
 
 

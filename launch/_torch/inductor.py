@@ -103,7 +103,7 @@ def _outlives_the_input(place: int, given: Node, result: Node) -> bool:
         info for info in getattr(metadata, "output_info", ())
         if info.output_type.name in ("is_input", "alias_of_input") and info.base_idx == place
     ]
-    return sum(node in contents for node in output.args[0] if isinstance(node, Node)) > len(aliases)  # type: ignore[union-attr]
+    return sum(node in contents for node in output.args[0] if isinstance(node, Node)) > len(aliases)
 
 
 def _earlier_contents(node: Node) -> set[Node]:

@@ -307,7 +307,9 @@ def test_targets_that_overlap_are_written_in_one_buffer(backend, made):
     def step(pool, *others):
         write_pair(launch, *(paged_views(pool) if made == "inside" else pool), *others)
 
-    compiled = torch.compile(step, backend=backend, fullgraph=True)
+    # Torch 2.7 itself fails on inputs that overlap, if two of the graph's symbolic integers are equal.
+    dynamic = False if torch.__version__ < "2.8" else None
+    compiled = torch.compile(step, backend=backend, fullgraph=True, dynamic=dynamic)
     for page in (4, 4 if made == "inside" else 5):
         pool, others = random_bytes(20, 3), (random_bytes(2, 2, 3), tensor([9, 0]))
         want = pool.clone()

@@ -43,7 +43,9 @@ def test_samples(name, dtype):
             got, want = (tree_leaves(op(x, *sample.args, **sample.kwargs)) for op in (OURS[name], OPS[name]))
             for ours, torchs in zip(got, want, strict=True):
                 assert_same_bits(ours, torchs)
-                assert name != "clone" or ours.stride() == torchs.stride()
+            if name == "clone":  # torch_npu's own drops formats, so the strides to have are a CPU's
+                on_a_cpu = torch.empty_strided(x.shape, x.stride(), dtype=x.dtype)
+                assert got[0].stride() == on_a_cpu.clone(*sample.args, **sample.kwargs).stride()
 
 
 def test_error_inputs():

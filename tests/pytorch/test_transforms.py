@@ -1,9 +1,11 @@
 """Every operator's samples under each of torch's tracers and transforms, beside the same program in plain torch."""
 
+import contextlib
 import functools
 import io
 import itertools
 import pickle
+from unittest import mock
 
 import pytest
 import torch
@@ -63,7 +65,10 @@ def jit_traced(function, inputs):
 
 
 def fx_traced(function, inputs):
-    graph = torch.fx.symbolic_trace(lambda tensors: function(*(tensors[k] for k in range(len(inputs)))))
+    # The samples make their indices on x's device, and torch 2.7 takes no traced device there.
+    real_device = mock.patch.object(torch.fx.Proxy, "device", device(), create=True)
+    with real_device if torch.__version__ < "2.8" else contextlib.nullcontext():
+        graph = torch.fx.symbolic_trace(lambda tensors: function(*(tensors[k] for k in range(len(inputs)))))
     return unpacked(pickle.loads(pickle.dumps(graph)))
 
 

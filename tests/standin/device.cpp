@@ -4,6 +4,8 @@
 #include <ATen/core/Tensor.h>
 #include <ATen/detail/PrivateUse1HooksInterface.h>
 #include <ATen/native/CPUFallback.h>
+#include <ATen/ops/empty.h>
+#include <ATen/ops/empty_strided.h>
 #include <ATen/ops/from_blob.h>
 #include <c10/core/CPUAllocator.h>
 #include <c10/core/impl/DeviceGuardImplInterface.h>
@@ -47,7 +49,7 @@ static Hooks hooks;
 static bool ready = (c10::SetAllocator(KIND, &memory), RegisterPrivateUse1HooksInterface(&hooks), true);
 static const c10::DispatchKeySet KEYS(c10::DispatchKey::PrivateUse1);
 
-static Tensor empty(IntArrayRef size, std::optional<ScalarType> t, std::optional<Layout>, std::optional<Device>,
+static Tensor dense(IntArrayRef size, std::optional<ScalarType> t, std::optional<Layout>, std::optional<Device>,
                     std::optional<bool>, std::optional<MemoryFormat> f) {
   TORCH_CHECK(!f || f == MemoryFormat::Contiguous, "Only c10::MemoryFormat::Contiguous is supported for creating a npu tensor");
   return at::detail::empty_generic(size, &memory, KEYS, c10::dtype_or_default(t), f);
@@ -56,12 +58,12 @@ static Tensor empty(IntArrayRef size, std::optional<ScalarType> t, std::optional
 // It ignores both the memory format and the input's order of axes.
 static Tensor like(const Tensor& x, std::optional<ScalarType> t, std::optional<Layout> l, std::optional<Device> d,
                    std::optional<bool> pin, std::optional<MemoryFormat>) {
-  return x.new_empty(x.sizes(), t, l, d, pin);
+  return at::empty(x.sizes(), x.options().merge_in(TensorOptions().dtype(t).layout(l).device(d).pinned_memory(pin)));
 }
 
 static Tensor cloned(const Tensor& x, std::optional<MemoryFormat> f) {
   bool keeps = (!f || f == MemoryFormat::Preserve) && x.is_non_overlapping_and_dense();
-  Tensor y = keeps ? x.new_empty_strided(x.sizes(), x.strides()) : x.new_empty(x.sizes());
+  Tensor y = keeps ? at::empty_strided(x.sizes(), x.strides(), x.options()) : at::empty(x.sizes(), x.options());
   return x._is_zerotensor() ? y.zero_() : y.copy_(x);
 }
 
@@ -116,7 +118,7 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, m) {
   m.impl("empty_like", like); m.impl("clone", cloned);
   for (auto name : {"flip", "roll", "cat", "stack", "constant_pad_nd"})
     m.impl(name, torch::CppFunction::makeFromBoxedFunction<&made_contiguous>());
-  m.impl("empty.memory_format", empty); m.impl("empty_strided", strided); m.impl("resize_", resize);
+  m.impl("empty.memory_format", dense); m.impl("empty_strided", strided); m.impl("resize_", resize);
   m.impl("_copy_from", copy); m.impl("_copy_from_and_resize", copy_resized);
   for (auto name : {"as_strided", "view", "_reshape_alias", "unfold", "view_as_real", "view_as_complex",
                     "set_.source_Storage", "set_.source_Tensor", "set_.source_Storage_storage_offset",
