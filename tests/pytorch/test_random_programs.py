@@ -101,8 +101,19 @@ def check_source(source, backend, starts, ops=launch):
             assert_same_bits(got, want)
 
 
+# These go wrong in the same way with no operator of ours in them.
+KNOWN = {("inductor", 84), ("inductor", 99)}
+TORCHS_FAULT = pytest.mark.xfail(
+    reason="after `a.copy_(b)` and any write to the input b, Inductor may give the input a the new values of b",
+    raises=AssertionError, strict=True,
+)
+
+
 def seeds(backend, quick, in_all):
-    return [pytest.param(backend, seed, marks=[EXTRA] * (seed >= quick)) for seed in range(in_all)]
+    return [
+        pytest.param(backend, seed, marks=[EXTRA] * (seed >= quick) + [TORCHS_FAULT] * ((backend, seed) in KNOWN))
+        for seed in range(in_all)
+    ]
 
 
 @pytest.mark.parametrize(("backend", "seed"), [*seeds("aot_eager", 16, 300), *seeds("inductor", 6, 100)])
