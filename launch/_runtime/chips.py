@@ -5,6 +5,8 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from tilemove.launch._runtime import installation
+
 # With this value, the compiler leaves out `loop-restructure-arange-optimization`, which can drop stores.
 WITHOUT_MISCOMPILING_PASS = 101
 
@@ -29,8 +31,6 @@ def simt_options(name: str) -> dict[str, object]:
     import triton
     from triton.backends.ascend.compiler import NPUOptions
 
-    from tilemove.launch._runtime import compiled
-
     if named(name) is not ASCEND_950:
         raise ValueError(f"TILEMOVE_KERNELS=simt needs an Ascend 950, but this chip is {name}; unset it")
     # Later releases still list the options that they have retired, but ignore them.
@@ -49,7 +49,7 @@ def simt_options(name: str) -> dict[str, object]:
         "cannot turn off a compiler pass that drops stores", simt_optimization_mode=WITHOUT_MISCOMPILING_PASS,
         enable_bishengir_simt_optimization=WITHOUT_MISCOMPILING_PASS,
     )
-    if not compiled.TAKES_CONSTEXPRS:
+    if not installation.has_tuples():
         raise ValueError(
             f"TILEMOVE_KERNELS=simt is set, but this Triton-Ascend ({triton.__version__}) takes no tuples as a "
             "kernel's arguments, which its SIMT mode would need. Upgrade it to 3.6, or unset the variable"

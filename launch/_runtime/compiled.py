@@ -8,12 +8,13 @@ from typing import Any
 
 import triton
 
+from tilemove.launch._runtime import installation
 from tilemove.launch._runtime.backends import Backend
 
 # Takes the number of programs, and then all of the kernel's arguments, with tensors for its pointers.
 Relaunch = Callable[..., None]
-# Since Triton 3.3 a compiled kernel is called with its compile-time arguments too; that release dropped this class.
-TAKES_CONSTEXPRS = not hasattr(triton.backends.compiler, "AttrsDescriptor")
+# Since Triton 3.3 a compiled kernel is called with its compile-time arguments too.
+TAKES_CONSTEXPRS = installation.has_tuples()
 LARGEST_GRID = (1 << 31) - 1
 
 # Triton's autotuner and its interpreter both keep the state of a run in shared objects.

@@ -66,7 +66,8 @@ def validated(kernel: Any, configs: Sequence[triton.Config] | None) -> list[trit
     for config in configs:
         if missing := [constant for constant in constants if constant not in config.kwargs]:
             raise ValueError(f"the config {label(config)!r} lacks {', '.join(missing)}, which {name} needs")
-        if taken := [key for key in config.kwargs if key not in constants and (key in kernel.arg_names or key.isupper())]:
+        others = [key for key in config.kwargs if key not in constants]
+        if taken := [key for key in others if key in kernel.arg_names or key.isupper()]:
             raise ValueError(f"the config {label(config)!r} sets {taken[0]}, but {name} tunes only {constants}")
         if config.pre_hook:
             raise ValueError(f"the config {label(config)!r} has a pre_hook, which the launchers would not call")

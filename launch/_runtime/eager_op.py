@@ -31,7 +31,7 @@ class EagerOp(Signature):
     - `dtype` is for a result that is not made of data.
 
     `sources` has, for each written tensor, the one that it receives. `choices` has each string's values. The reference
-    and the launcher get a `fill` as its bytes. If the data `may_overlap`, it is for `read_values` to refuse a clash, and
+    and the launcher get a `fill` as its bytes. If the data `may_overlap`, `read_values` has to refuse a clash, and
     the launcher is also told whether it must read all sources before it writes. `name` is the operator's in messages.
     """
 

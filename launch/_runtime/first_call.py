@@ -148,6 +148,7 @@ def _noting(operator: str, candidate: Candidate, origin: str, prepared: _Prepare
             if not (config and name in config.kwargs)
         }
         name = configs.name_of(kernel)
-        launch_log.note(launch_log.Entry(operator, kernel, name, (programs,), config, origin, args | prepared.options))
+        given = {**args, **prepared.options}
+        launch_log.note(launch_log.Entry(operator, kernel, name, (programs,), config, origin, given))
 
     return note

@@ -35,6 +35,13 @@ def has_ascend_backend() -> bool:
     return "ascend" in backends
 
 
+def has_tuples() -> bool:
+    """Return whether Triton is 3.3 or later, which dropped this class. Kernels take tuples as arguments since then."""
+    from triton.backends import compiler
+
+    return not hasattr(compiler, "AttrsDescriptor")
+
+
 def refuse_ascend_interpreter() -> None:
     if has_ascend_backend():
         raise ValueError(

@@ -1,4 +1,4 @@
-"""Bad values that kernels found on an NPU. Each operator has a word of device memory, where its kernels store a code."""
+"""Bad values that kernels found on an NPU. Each operator has a word on the device, where its kernels store a code."""
 
 import atexit
 import os

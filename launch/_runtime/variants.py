@@ -1,6 +1,5 @@
 """Having Triton compile a kernel for a launch, as one variant that serves as many other launches as it can."""
 
-import contextlib
 import functools
 import logging
 import os
@@ -21,7 +20,8 @@ from tilemove.launch._runtime.spare_cache import with_usable_cache
 
 LOG = logging.getLogger("tilemove")
 WORDS = {1: tl.int8, 2: tl.int16, 4: tl.int32, 8: tl.int64}
-RETRIES, HEAP_PADDING = 2, "MALLOC_TOP_PAD_"
+# Settings of glibc's heap, under which freed memory stays mapped and is reused in another order.
+HEAPS = [f"glibc.malloc.top_pad={256 << 20}:glibc.malloc.tcache_count={count}" for count in (0, 65535)]
 
 _logged: set[str] = set()
 
@@ -102,17 +102,21 @@ def _interpret(backend: Any, function: Any, planned: Arguments, programs: int, *
 def _despite_crashes(compile_and_load: Callable[[], Relaunch]) -> Relaunch:
     """A pass of Triton-Ascend 3.2.0 reads freed memory, so its compiler now and then dies on code that it accepts.
 
-    It dies only if glibc has given that memory back to the system, so it is run again with a heap that keeps it.
+    Whether it dies depends on what glibc has done with that memory, so it is run again with other heaps.
     """
-    with contextlib.ExitStack() as restoring:
-        for _ in range(RETRIES):
+    users_own = os.environ.get("GLIBC_TUNABLES")
+    try:
+        for heap in HEAPS:
             try:
                 return compile_and_load()
             except Exception as error:
                 cause = error.__context__
                 if not isinstance(cause, subprocess.CalledProcessError) or cause.returncode >= 0:
                     raise
-            if HEAP_PADDING not in os.environ:
-                os.environ[HEAP_PADDING] = str(256 << 20)
-                restoring.callback(os.environ.pop, HEAP_PADDING)
+            os.environ["GLIBC_TUNABLES"] = heap
         return compile_and_load()
+    finally:
+        if users_own is None:
+            os.environ.pop("GLIBC_TUNABLES", None)
+        else:
+            os.environ["GLIBC_TUNABLES"] = users_own

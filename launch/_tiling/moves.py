@@ -99,7 +99,7 @@ class Rows(NamedTuple):
     pairs: Sequence[tuple[Layout, Layout]]
     x_names: Sequence[str]
     y_names: Sequence[str]
-    count: int
+    count: int  # type: ignore[assignment]  # hides tuple.count
     fill: bytes | None = None
     runs: Runs | None = None  # None for a scatter by an index
     reach: int = 0  # the greatest number that the kernel computes with, beside offsets into its tensors

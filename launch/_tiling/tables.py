@@ -50,7 +50,7 @@ class Slots(NamedTuple):
     table: Layout
     positions: Layout
     offsets: Layout
-    index: Layout | None
+    index: Layout | None  # type: ignore[assignment]  # hides tuple.index
     page_size: int
     ranks: int
     rank: int

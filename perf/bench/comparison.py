@@ -25,8 +25,8 @@ def compare(old: Results, new: Results, threshold: float) -> tuple[str, bool]:
     """The report, and whether any case slowed or broke."""
     notes = [f"The devices differ: {old['device']} and {new['device']}."] * (old["device"] != new["device"])
     for name in sorted({*old.get("versions", ()), *new.get("versions", ())}):
-        before, after = (results.get("versions", {}).get(name, "none") for results in (old, new))
-        notes += [f"The versions of {name} differ: {before} and {after}."] * (before != after)
+        was, now = (results.get("versions", {}).get(name, "none") for results in (old, new))
+        notes += [f"The versions of {name} differ: {was} and {now}."] * (was != now)
     for age, results in (("Old", old), ("New", new)):
         notes += [f"{age}: {line}" for line in sweep_results.caveats(results)]
 

@@ -84,7 +84,8 @@ def _useful_bytes(operator: EagerOp, named: dict[str, Any]) -> int:
         lengths = [len(tensors[name]) for name in tensors if name.endswith(("index", "slot_mapping"))]
         return indices + 2 * sum(min([len(x), *lengths]) * math.prod(x.shape[1:]) * x.itemsize for x in sources)
     results = operator.results([named[name] for name in operator.operands]).values()
-    written, read = sum(math.prod(shape) * dtype.itemsize for shape, dtype in results), sum(x.nbytes for x in data.values())
+    written = sum(math.prod(shape) * dtype.itemsize for shape, dtype in results)
+    read = sum(x.nbytes for x in data.values())
     if operator.name in ON_INDICES:
         return written + sum(tensor.nbytes for tensor in (data | tensors).values() if tensor.ndim == 1)
     return indices + written + (read if operator.name == "segment_sum" else min(read, written))

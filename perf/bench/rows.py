@@ -74,8 +74,9 @@ def write_csv(rows: Iterable[Mapping[str, object]], path: str | os.PathLike[str]
     if strays := [each for each in rows if not isinstance(each, Mapping)]:
         raise TypeError(f"rows must be dicts, as `measure` gives them, but one is a {type(strays[0]).__name__}")
     columns, text = list(dict.fromkeys(key for each in rows for key in each)), io.StringIO()
-    lines = [columns, *([each.get(key) for key in columns] for each in rows)] if rows else []
-    csv.writer(text).writerows(map(_cell, line) for line in lines)
+    if rows:
+        csv.writer(text).writerow(map(_cell, columns))
+    csv.writer(text).writerows([_cell(each.get(key)) for key in columns] for each in rows)
     stored.write(file, text.getvalue().encode(errors="backslashreplace"))
 
 

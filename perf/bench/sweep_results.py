@@ -1,11 +1,10 @@
 """A sweep's results: the file and the table."""
 
-import itertools
 import platform
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from tilemove.launch._runtime import installation, stored
 from tilemove.perf.bench import rows
@@ -25,15 +24,15 @@ def new(planned: dict[str, int], peers: Sequence[str], by_size: bool) -> Results
     backend = kernel_backend()
     packages = ("tilemove", "torch", "triton", "triton-ascend", "torch_npu", "flag_gems", "vllm")
     versions = {name: version for name in packages if (version := installation.version(name))}
-    return FORMAT.new(
+    return cast(Results, FORMAT.new(
         device=backend.name, interpreted=bool(backend.interpret),
         versions=versions | {"python": platform.python_version()}, planned=planned, by_size=by_size,
         missing_peers=[peer for peer in peers if not is_installed(peer)], checks=[], cases=[],
-    )
+    ))
 
 
 def load(path: Path) -> Results:
-    return FORMAT.load(path, _examine)
+    return cast(Results, FORMAT.load(path, lambda results: _examine(cast(Results, results))))
 
 
 def save(results: Results, path: Path) -> None:
@@ -41,18 +40,19 @@ def save(results: Results, path: Path) -> None:
     if path.suffix.lower() == ".csv":
         rows.write_csv(flat_rows(results), path)
     else:
-        stored.save(results, path)
+        stored.save(dict(results), path)
 
 
 def flat_rows(results: Results) -> Iterator[dict[str, object]]:
     for case in results["cases"]:
-        timings, labels = case.get("timings", {}), {"case": case["case"], "shape": shape_of(case), "dtype": case["dtype"]}
+        timings = case.get("timings", {})
+        labels = {"case": case["case"], "shape": shape_of(case), "dtype": case["dtype"]}
         ours = rows.OURS, case.get("kernels", []), timings.get("ours"), case.get("correct")
-        peers = [(name, [], timings[name], _is_correct(timings[name])) for name in PEERS if name in timings]
+        peers: list[Any] = [(name, [], timings[name], _is_correct(timings[name])) for name in PEERS if name in timings]
         for provider, kernels, timing, correct in (ours, *peers):
             yield {**labels, **rows.row(
-                provider, case["op"], kernels, timing, timings.get("copy"), case["bytes"], "measured", results["device"],
-                correct,
+                provider, case["op"], kernels, timing, timings.get("copy"), case["bytes"], "measured",
+                results["device"], correct,
             )}
 
 
@@ -70,16 +70,16 @@ def _examine(results: Results) -> None:
         if timings := case.get("timings"):
             _require(case, correct=bool)
             _require(timings, ours=dict, copy=dict)
-            for clock, timing in itertools.product(("device_us", "call_us"), timings.values()):
-                if "error" not in timing:
-                    _require(timing[clock], p10=NUMBER, median=NUMBER, p90=NUMBER)
+            for timing in (timing for timing in timings.values() if "error" not in timing):
+                for spread in (timing["device_us"], timing["call_us"]):
+                    _require(spread, p10=NUMBER, median=NUMBER, p90=NUMBER)
     _require(results, interpreted=bool, checks=list, versions=dict)
     for check in results["checks"]:
         _require(check, op=str, case=str, tiling=str)
     table(results)
 
 
-def _require(record: Record, /, **kinds: Any) -> None:
+def _require(record: Mapping[str, object], /, **kinds: Any) -> None:
     for name, kind in kinds.items():
         if not isinstance(record[name], kind):
             raise TypeError(f"{name} is {record[name]!r}")
@@ -115,7 +115,8 @@ def columns(lines: Sequence[Sequence[Any]]) -> str:
 
 
 def time_of(case: Record, name: str, clock: str = "device_us", point: str = "median") -> float | None:
-    return case.get("timings", {}).get(name, {}).get(clock, {}).get(point)
+    timing: Mapping[str, Any] = case.get("timings", {}).get(name, {})
+    return timing.get(clock, {}).get(point)
 
 
 def _speedup(case: Record, peer: str, clock: str = "device_us") -> float | None:
@@ -231,8 +232,8 @@ def _folders(results: Results) -> list[str]:
     """Where both folders of kernels were timed, say for each operator which was the quicker."""
     ratios: dict[str, list[float]] = {}
     by_folder = {(case.get("folder"), case["op"], case.get("arguments")): case for case in results["cases"]}
-    for (folder, *call), case in by_folder.items():
-        other = time_of(by_folder.get(("ascend", *call), {}), "ours")
+    for (folder, op, arguments), case in by_folder.items():
+        other = time_of(by_folder.get(("ascend", op, arguments), {}), "ours")
         if folder == "simt" and other and (own := time_of(case, "ours")):
             ratios.setdefault(case["op"], []).append(own / other)
     means = {op: statistics.geometric_mean(each) for op, each in ratios.items()}

@@ -67,7 +67,9 @@ def _row(entry: "Entry") -> list[str]:
         timed = ", ".join(times) or "not timed: torch's strides differ"
         return [device, operator, SIZES[size], kind, entry["tiling"], timed, state]
     if key[0] == results.TRIAL:
-        state = CURRENT if tuple(key[-len(gather_trial.TRIED):]) == gather_trial.TRIED else "stale: the trial has changed"
+        state = (
+            CURRENT if tuple(key[-len(gather_trial.TRIED) :]) == gather_trial.TRIED else "stale: the trial has changed"
+        )
         state = state if key[2] == triton.__version__ else f"stale: for Triton {key[2]}"
         return [str(key[1]), "trial of the gather", "-", "-", entry["tiling"], "-", state]
     device, name, source, version, listed, *rest = map(str, key)
@@ -90,9 +92,9 @@ def _tuned_kernels() -> dict[str, Any]:
     """Return the kernels of the folders that this Triton can import, by name."""
     from triton.runtime.autotuner import Autotuner
 
-    from tilemove.launch._runtime import compiled, configs
+    from tilemove.launch._runtime import configs, installation
 
     names = [module.name for module in pkgutil.walk_packages(triton_kernels.__path__, f"{triton_kernels.__name__}.")]
-    modules = [importlib.import_module(name) for name in names if compiled.TAKES_CONSTEXPRS or ".simt." not in name]
+    modules = [importlib.import_module(name) for name in names if installation.has_tuples() or ".simt." not in name]
     values = [value for module in modules for value in vars(module).values()]
     return {configs.name_of(kernel): kernel for kernel in values if isinstance(kernel, Autotuner)}

@@ -21,11 +21,10 @@ Price = Callable[[Callable[[], object], int], tuple[dict[str, Any], object]]
 def pricing(target: str) -> Iterator[Price]:
     """Send calls to the emulator of `target`, where they are planned and compiled, but run only to be priced."""
     launched: list[Any] = []
-    if target == "ascend":
-        emulator = ascend.emulated(launched.append, tunes=False, gathers=True, as_device=True)
-    else:
-        emulator = offline.gpu(target, lambda one: launched.append(gpu_figures.executed(one)), tunes=False, as_device=True)
-
+    emulator = (
+        ascend.emulated(launched.append, tunes=False, gathers=True, as_device=True) if target == "ascend"
+        else offline.gpu(target, lambda one: launched.append(gpu_figures.executed(one)), tunes=False, as_device=True)
+    )
     with emulator:
         driver = triton.runtime.driver.active
         running = driver.on_launch

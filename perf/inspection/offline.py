@@ -64,7 +64,8 @@ class Launched(NamedTuple):
         kernel = parse(self.compiled.asm["ptx"])
         passed = [
             leaf for name, value in self.args.items() if name.islower()
-            for leaf, kind in zip(leaves(value), leaves(self.source.signature[name]), strict=True) if kind != "constexpr"
+            for leaf, kind in zip(leaves(value), leaves(self.source.signature[name]), strict=True)
+            if kind != "constexpr"
         ]
         parameters = [value.data_ptr() if isinstance(value, torch.Tensor) else value for value in passed]
         parameters += [0] * (len(kernel.parameters) - len(parameters))  # Triton's scratch pointers

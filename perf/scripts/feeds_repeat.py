@@ -14,7 +14,9 @@ def calls(users: int, device: torch.device) -> tuple[Call, Call]:
     feeds = torch.randn(users, FEATURES, device=device).half()
     counts = torch.randint(20, 61, (users,), generator=torch.Generator().manual_seed(0))
     size, counts = int(counts.sum()), counts.to(device)
-    return lambda: launch.feeds_repeat(feeds, counts, size), lambda: feeds.repeat_interleave(counts, 0, output_size=size)
+    return lambda: launch.feeds_repeat(feeds, counts, size), lambda: feeds.repeat_interleave(
+        counts, 0, output_size=size
+    )
 
 
 if __name__ == "__main__":

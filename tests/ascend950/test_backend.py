@@ -10,7 +10,7 @@ import triton
 from tests.ascend950 import cpu, standin
 from tests.oracles import roll
 from tilemove import launch
-from tilemove.launch._runtime import backends, compiled, gather_trial, winners
+from tilemove.launch._runtime import backends, gather_trial, installation, winners
 
 A_950, A_910B = "Ascend950PR_9579", "Ascend910B2"
 
@@ -109,6 +109,6 @@ def test_the_first_call_says_why_the_mode_cannot_be_had(monkeypatch, folder, chi
 
 def test_simt_mode_needs_a_front_end_that_takes_tuples(monkeypatch):
     monkeypatch.setenv("TILEMOVE_KERNELS", "simt")
-    monkeypatch.setattr(compiled, "TAKES_CONSTEXPRS", False)
+    monkeypatch.setattr(installation, "has_tuples", lambda: False)
     with standin.installed(release="earlier"), pytest.raises(ValueError, match="takes no tuples"):
         launch.roll(torch.ones(4, 4), 1, 0)

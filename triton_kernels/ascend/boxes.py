@@ -33,7 +33,7 @@ BOX_CONFIGS = tiles_of(65536, [32 << n for n in range(12)]) + tiles_of(32768, [3
 
 
 def word_bytes(pointer: Any) -> int:
-    """Return the width of the words at a pointer: a tensor, one that `triton.reinterpret` gave, or a planner's layout."""
+    """Return the width of the words at a pointer: a tensor, one from `triton.reinterpret`, or a planner's layout."""
     if hasattr(pointer.dtype, "primitive_bitwidth"):
         return pointer.dtype.primitive_bitwidth // 8
     return getattr(pointer, "word_bytes", pointer.dtype.itemsize)

@@ -89,7 +89,7 @@ def feeds_repeat_kernel(
             end, first = block_start(ends, tl.cast(block, tl.int64), rows), tl.cast(block, tl.int64) * COUNTS
             sources = tl.minimum(n - first, COUNTS)
             if ends_ptr is not None:
-                sources *= (tl.load(ends + block) > row).to(tl.int64)
+                sources *= (tl.load(ends_ptr + sample * blocks + block) > row).to(tl.int64)
             for k in range(sources):
                 count = tl.load(counts + offset(first + k, counts_stride)).to(tl.int64)
                 end += clamp(count, LARGEST)

@@ -1,4 +1,4 @@
-"""The kernel of `pad`, of a `roll` with a fill, and of the zeros in a slice's gradient. Short runs take `shuffle_kernel`."""
+"""The kernel of `pad`, a `roll` with a fill, and the zeros in a slice's gradient. Short runs take `shuffle_kernel`."""
 
 import triton
 import triton.language as tl

@@ -39,7 +39,7 @@ def _in_image(
     batch_stride: tl.tensor, stride2: tl.tensor, stride1: tl.tensor, WINDOW0: tl.constexpr, WINDOW1: tl.constexpr,
     WINDOW2: tl.constexpr,
 ) -> tuple:
-    """For a group of the windows, return its first pixel on axis 0, its offset in the image, and if it is no padding."""
+    """Return a group of windows' first pixel on axis 0, its offset in the image, and if it is no padding."""
     rest, within1 = divide_by(group, WINDOW1)
     if size2 is not None:
         rest, within2 = divide_by(rest, WINDOW2)

@@ -10,7 +10,9 @@ def _suited_tile(args: Arguments) -> dict[str, int]:
     """All pieces share one tile, which suits their mean size."""
     pieces = args["pieces"][:args["count"]]
     height, width = (sum(piece[k] for piece in pieces) // args["count"] for k in (2, 3))
-    return suited_tile({**args, "height": height, "width": width, "row_axes": pieces[0][4], "column_axes": pieces[0][5]})
+    return suited_tile(
+        {**args, "height": height, "width": width, "row_axes": pieces[0][4], "column_axes": pieces[0][5]}
+    )
 
 
 @autotune(CONFIGS, **closest_to(_suited_tile))
@@ -32,7 +34,8 @@ def join_kernel(
             tile, piece, x_ptr, y_ptr = tile - tiles, pieces[k], x_ptrs[k], y_ptrs[k]
     x_offset, y_offset, height, width, row_axes, column_axes = piece
     across, lane = tl.cdiv(width, COLUMNS // WORDS), tl.arange(0, COLUMNS)[None, :]
-    row, column = tile // across * ROWS + tl.arange(0, ROWS)[:, None], tile % across * (COLUMNS // WORDS) + lane // WORDS
+    row = tile // across * ROWS + tl.arange(0, ROWS)[:, None]
+    column = tile % across * (COLUMNS // WORDS) + lane // WORDS
     x_row, y_row = offsets(row, row_axes)
     x_column, y_column = offsets(column, column_axes)
     mask, word = (row < height) & (column < width), lane % WORDS

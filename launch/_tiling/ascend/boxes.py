@@ -43,7 +43,7 @@ def chunks_per_sample(cores: int, batch: int) -> int:
 
 
 def box_rows(run: Axis, outer: Sequence[Axis], word: int) -> int:
-    """Return the axis of a box's rows: the longest that ascends, unless short runs must stay beside their neighbours."""
+    """Return the axis of a box's rows: the longest that ascends, unless short runs must stay side by side."""
     ascending = [k for k, axis in enumerate(outer) if axis.x >= run.size]
     if run.size * word < SHORT_STORE or not ascending or len(outer) == 1:
         return 0

@@ -85,7 +85,8 @@ def segment_sum(backend: Backend, out: Layout, grad: Layout, repeats: Layout, or
         not order and run.x == 1 and strides["x_stride"] == width == run.size and counts.is_unit_stepped
         and _suits_gathering(backend.cores, width, n, rows, batch) and can_gather(backend, grad.device)
     )
-    tile, chunks = _summing_tile(run, gathers, n, rows), min(cdiv(n + rows, 16), chunks_per_sample(backend.cores, batch))
+    tile = _summing_tile(run, gathers, n, rows)
+    chunks = min(cdiv(n + rows, 16), chunks_per_sample(backend.cores, batch))
     partial, notes = partial_sums(out, word, width, chunks * batch)
     shared = {
         "y_ptr": y.as_words(word), "partial_ptr": partial, "notes_ptr": notes, "n": n, "batch": batch, "chunks": chunks,

@@ -49,7 +49,9 @@ def move_rows(backend: Backend, name: str, rows: Rows, indexes: dict[str, Layout
 
     def on_chip() -> Launch:
         given = args | short.args | {"size_class": size_class}  # it has none for strides that it takes to be dense
-        return Launch(for_short_rows, rows.count, **{key: given[key] for key in for_short_rows.arg_names if key in given})
+        return Launch(
+            for_short_rows, rows.count, **{key: given[key] for key in for_short_rows.arg_names if key in given}
+        )
 
     launch, other = (on_chip(), as_runs) if short.gain >= 1 else (as_runs(), on_chip)
     launch.alternative, launch.is_close = other, short.gain < CLOSE

@@ -61,7 +61,12 @@ def _pair(backend: Backend, rows: Rows, pair: tuple[Layout, Layout], spans: int)
     if not gain or not fits_int32(words.word, x, y):
         return None
     args: dict[str, Any] = {name: stride_argument(stride) for name, stride in words.named.items()}
-    args |= {"x_ptr": x.as_words(words.word), "y_ptr": y.as_words(words.word), "extent": x.span // words.word, "PAD": pad}
+    args |= {
+        "x_ptr": x.as_words(words.word),
+        "y_ptr": y.as_words(words.word),
+        "extent": x.span // words.word,
+        "PAD": pad,
+    }
     if words.axes:
         args |= {"width": words.axes[0].size, "x_step": stride_argument(words.axes[0].x)}
     if words.axes[1:]:

@@ -36,12 +36,14 @@ def triangles(backend: Backend, call: Triangles) -> list[Launch]:
     on_chip = call.n > 1 and (_small(backend, call) or _transposed(call))
     if on_chip and can_gather(backend, call.matrix.device):
         return [on_chip]
-    x, y = call.sides
+    x, _ = call.sides
     is_strided = min(x.strides[-2 if call.packs else -1:]) != 1
     if is_strided and x.nbytes >= STAGED_BYTES and call.n > 1:
         dense = Layout.fresh("dense", x.shape, x.dtype, x.device)
         line, position = (call.n, 1) if call.line == x.strides[-2 if call.packs else -1] else (1, call.n)
-        staged = call._replace(matrix=dense, line=line, position=position) if call.packs else call._replace(packed=dense)
+        staged = call._replace(packed=dense)
+        if call.packs:
+            staged = call._replace(matrix=dense, line=line, position=position)
         if not call.packs or call.line != call.position:
             return [strided_move(backend, Move.between(x, dense)), *triangles(backend, staged)]
     return [_by_lines(backend, call)]
@@ -49,7 +51,13 @@ def triangles(backend: Backend, call: Triangles) -> list[Launch]:
 
 def _shared(call: Triangles, word: int) -> dict[str, Any]:
     x, y = call.sides
-    args = {"x_ptr": x.as_words(word), "y_ptr": y.as_words(word), "n": call.n, "GROWING": call.growing, "SKIP": call.skip}
+    args = {
+        "x_ptr": x.as_words(word),
+        "y_ptr": y.as_words(word),
+        "n": call.n,
+        "GROWING": call.growing,
+        "SKIP": call.skip,
+    }
     if call.packs:
         return args | {"FLOAT": float_name(x.dtype, has_float64=False) if call.sums else None}
     return args | {"SYMMETRIC": call.mirrors}
@@ -102,7 +110,8 @@ def _small(backend: Backend, call: Triangles) -> Launch | None:
     pieces = cdiv(words, lanes)
     shares = min(max(backend.cores // pieces, 1), cdiv(batch.size, loading["group"]) * volume(outer))
     return Launch(
-        small_triangles_kernel, pieces * shares, **args, **loading, **_batch_arguments([*outer, batch]), entries=entries,
+        small_triangles_kernel, pieces * shares, **args, **loading, **_batch_arguments([*outer, batch]),
+        entries=entries,
         per_matrix=reciprocal(entries), places=places, step=step * parts, shares=shares, PACKS=call.packs, PARTS=parts,
         LANES=lanes,
     )

@@ -35,5 +35,6 @@ def join(backend: Backend, call: Join) -> Launch:
         x_ptrs=wholes if call.splits else own, y_ptrs=own if call.splits else wholes,
         pieces=tuple(pieces[k] for k in slots), count=count, INDEX=matrix.index_type(layouts),
         WORDS=matrix.words_in(element),
-        TRANSPOSED=matrix.is_transposed(picked(typical, columns), picked(typical, rows), element), size_class=size_class,
+        TRANSPOSED=matrix.is_transposed(picked(typical, columns), picked(typical, rows), element),
+        size_class=size_class,
     )

@@ -31,7 +31,8 @@ def block_sums(backend: Backend, ends: Layout, counts: Layout, block: int, runni
     batch, n = counts.shape
     return Launch(
         block_sums_kernel, batch * (1 if running else cdiv(n, span)), counts_ptr=counts, sums_ptr=ends, n=n,
-        stride=counts.strides[1], batch_stride=counts.strides[0], COUNTS=block, SPAN=span, RUNNING=running, STRICT=strict,
+        stride=counts.strides[1], batch_stride=counts.strides[0], COUNTS=block, SPAN=span, RUNNING=running,
+        STRICT=strict,
     )
 
 

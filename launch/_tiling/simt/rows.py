@@ -50,7 +50,12 @@ def widest_words(rows: Rows, size_class: int) -> list[Words]:
 
 def pair_arguments(pair: tuple[Layout, Layout], words: Words) -> dict[str, Any]:
     x, y = (matrix.in_words(layout, words.word) for layout in pair)
-    return {"x_ptr": x, "y_ptr": y, "width": volume(words.axes), "column_axes": matrix.as_tuples(words.axes)} | words.named
+    return {
+        "x_ptr": x,
+        "y_ptr": y,
+        "width": volume(words.axes),
+        "column_axes": matrix.as_tuples(words.axes),
+    } | words.named
 
 
 def _down(rows: Rows, words: Words) -> str | None:

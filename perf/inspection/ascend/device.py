@@ -59,7 +59,7 @@ def emulated(on_run: Callable[[Run], None], **fields: Any) -> Iterator[None]:
     if "ascend" not in backends or not all(map(shutil.which, build.TOOLS)):
         raise ValueError(
             "emulating Ascend needs triton-ascend in place of triton, and LLVM 19's tools "
-            f"(apt-get install {build.PACKAGES}); see docs/ascend.md"
+            f"(apt-get install {build.PACKAGES}); see CONTRIBUTING.md"
         )
     from triton.backends.ascend.compiler import _parse_linalg_metadata as read_metadata
 
