@@ -31,7 +31,7 @@ ASCEND_TRITON = installation.has_ascend_backend()
 
 
 class Tiling(NamedTuple):
-    """Where a test's calls run, and on which of their ranked configs. With no rank, small calls get plans of their own."""
+    """Where a test's calls run, and on which of their ranked configs. With no rank, small calls get their own plans."""
 
     label: str
     target: str

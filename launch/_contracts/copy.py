@@ -1,12 +1,12 @@
 """`copy`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
 from tilemove.launch._op import Op
-from tilemove.launch._plan.result import on_meta
+from tilemove.launch._plan.memory import laid_out_like
 from tilemove.launch._plan.symbolic import surely
 from tilemove.launch._torch.library import Operator
 
@@ -33,14 +33,17 @@ class _CopyInFormat(Op):
     """`COPY` into a tensor that torch lays out: the one result that need not be contiguous."""
 
     def _fake(self, *args: Any) -> torch.Tensor:
+        return self._new_result(args, torch.empty_like)
+
+    def run(self, args: list[Any]) -> torch.Tensor:
+        return COPY.run([args[0], self._new_result(args, laid_out_like)])
+
+    def _new_result(self, args: Sequence[Any], lay_out: Callable[..., torch.Tensor]) -> torch.Tensor:
         self.results(args)
         x, memory_format = args[:2]
         keeps_strides = memory_format == "preserve_format" and surely(x.numel() == 0)  # on a device, but not on meta
-        like = x if keeps_strides else torch.empty_like(on_meta(x), memory_format=getattr(torch, memory_format))
+        like = x if keeps_strides else lay_out(x, memory_format=getattr(torch, memory_format))
         return x.new_empty_strided(x.shape, like.stride())
-
-    def run(self, args: list[Any]) -> torch.Tensor:
-        return COPY.run([args[0], self._fake(*args)])
 
 
 COPY = Op(

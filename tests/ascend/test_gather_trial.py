@@ -10,9 +10,9 @@ from triton.errors import TritonError
 from tests.ascend import emulator
 from tests.support import without_plans
 from tilemove import launch
-from tilemove.launch._runtime import backends, first_call, gather_trial, winners
+from tilemove.launch._runtime import backends, gather_trial, variants, winners
 
-TRIAL = ["reverse_blocks"] * 3
+TRIAL = ["trial_kernel"] * 3
 
 
 @pytest.fixture(autouse=True)
@@ -32,16 +32,25 @@ def mirror(rows):
     return [run.launched.name for run in runs]
 
 
-def test_a_large_call_runs_the_trial_once_and_its_verdict_outlives_the_process():
-    assert mirror(8) == ["strided_slice"]
-    assert mirror(1024) == [*TRIAL, "gathered_copy"]
+def test_a_first_small_call_runs_the_trial_once_and_its_verdict_outlives_the_process():
+    assert mirror(8) == [*TRIAL, "shuffle_kernel"]
     winners._known.clear()
-    assert mirror(9) == mirror(1025) == ["gathered_copy"]
+    assert mirror(9) == mirror(1025) == ["shuffle_kernel"]
 
 
-def test_with_tuning_off_there_is_no_trial(monkeypatch):
+def test_with_tuning_off_the_trial_runs_too(monkeypatch):
     monkeypatch.setenv("TILEMOVE_AUTOTUNE", "0")
-    assert mirror(1024) == ["strided_slice"]
+    assert mirror(1024) == [*TRIAL, "shuffle_kernel"]
+
+
+def test_a_device_whose_cat_reorders_keeps_the_plain_forms(monkeypatch):
+    def swap_halves(run):
+        if run.launched.name == TRIAL[0]:
+            words = run.launched.args["y_ptr"].view(-1, 2, gather_trial.BLOCK // 2)
+            words.copy_(words.flip(1))
+
+    monkeypatch.setattr(emulator, "observers", [swap_halves])
+    assert mirror(8) == [TRIAL[0], "slice_v3_kernel"]
 
 
 def test_a_device_that_quiets_nans_keeps_the_plain_forms(monkeypatch):
@@ -50,12 +59,13 @@ def test_a_device_that_quiets_nans_keeps_the_plain_forms(monkeypatch):
             words[words.view(torch.float32).isnan()] |= 1 << 22
 
     monkeypatch.setattr(emulator, "observers", [quiet_nans])
-    assert set(mirror(1024)) == {TRIAL[0], "strided_slice"} and set(mirror(1025)) == {"strided_slice"}
+    assert set(mirror(1024)) == {TRIAL[0], "slice_v3_kernel"} and set(mirror(1025)) == {"slice_v3_kernel"}
 
 
 @pytest.mark.parametrize(("error", "asked_again"), [(FileNotFoundError("g++"), True), (TritonError("no"), False)])
+@pytest.mark.loses_configs
 def test_a_trial_that_cannot_run_warns_and_stores_no_verdict(monkeypatch, error, asked_again):
-    build = first_call.build
+    build = variants.build
 
     def fail(backend, kernel, *rest):
         if kernel.__name__ == TRIAL[0]:
@@ -63,18 +73,18 @@ def test_a_trial_that_cannot_run_warns_and_stores_no_verdict(monkeypatch, error,
         return build(backend, kernel, *rest)
 
     with monkeypatch.context() as scope, pytest.warns(UserWarning, match="could not try the gather"):
-        scope.setattr(first_call, "build", fail)
-        assert set(mirror(1024)) == {"strided_slice"}
+        scope.setattr(variants, "build", fail)
+        assert set(mirror(1024)) == {"slice_v3_kernel"}
     if not asked_again:
-        assert set(mirror(1025)) == {"strided_slice"}
+        assert set(mirror(1025)) == {"slice_v3_kernel"}
         gather_trial._refused.clear()  # as in a new process
-    assert mirror(1026) == [*TRIAL, "gathered_copy"]
+    assert mirror(1026) == [*TRIAL, "shuffle_kernel"]
 
 
 def test_an_earlier_releases_inexact_may_be_a_trial_that_never_ran():
     mirror(1024)
     (file,) = winners.files()
-    for version, launches in ((2, [*TRIAL, "gathered_copy"]), (3, ["strided_slice"])):
+    for version, launches in ((2, [*TRIAL, "shuffle_kernel"]), (3, ["slice_v3_kernel"])):
         file.write_text(json.dumps(winners.read(file) | {"version": version, "tiling": "inexact"}))
         winners._known.clear()
         assert list(dict.fromkeys(mirror(1024 + version))) == list(dict.fromkeys(launches))

@@ -5,7 +5,7 @@ import torch
 import triton
 import triton.language as tl
 
-from figures import store, twins_ascend
+from figures import replicas_ascend
 from tests import modelled
 from tests.ascend import emulator, hivm
 from tilemove.perf.inspection import reporting, torch_kernels
@@ -15,15 +15,10 @@ from tilemove.perf.ops import KINDS
 unpriced_poison = modelled.unpriced_poison
 
 
-@modelled.each_twin(twins_ascend.TWINS)
-def test_published_time(twin):
-    assert sum(bool(each.outside) for each in twins_ascend.TWINS) <= twins_ascend.MOST_OUTSIDE
-    modelled.check_twin(twin, "ascend", twins_ascend.TOLERANCE)
-
-
-@pytest.mark.parametrize("case", store.NAMED, ids=lambda case: case.title)
-def test_named_case(case):
-    modelled.check_named(case, "ascend", reporting.report(case, "ascend"))
+@modelled.each_replica(replicas_ascend.REPLICAS)
+def test_published_time(replica):
+    assert sum(bool(each.outside) for each in replicas_ascend.REPLICAS) <= replicas_ascend.MOST_OUTSIDE
+    modelled.check_replica(replica, "ascend", replicas_ascend.TOLERANCE)
 
 
 @modelled.small_draw("ascend")

@@ -1,6 +1,7 @@
 """What a host with CANN does differently from the emulator, as far as that can run without CANN."""
 
 import contextlib
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -11,9 +12,11 @@ import triton
 import triton.language as tl
 
 from tests.ascend import emulator, hivm
+from tests.commands import python
 from tests.oracles import advance_step as decoding
 from tilemove import launch
 from tilemove.launch._runtime import backends, winners
+from tilemove.triton_kernels.tuning import time_briefly
 
 PROFILED = """
 import torch
@@ -96,9 +99,9 @@ def test_only_a_compiler_that_crashed_is_run_again(monkeypatch, tmp_path, status
 
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(subprocess, "run", unreliable)
-    x, fill = torch.arange(3), 900 + failures + status  # a fill of its own, so that no other test has compiled it
+    x, window = torch.ones(1, 1, 1, 1), 900 + failures + status  # a window of its own, so that nothing has compiled it
     with pytest.raises(Exception, match="ConvertTritonIRToLinalgIR") if failures > 2 else contextlib.nullcontext():
-        assert launch.roll(x, 1, fill=fill).tolist() == [fill, 0, 1]
+        assert launch.window_partition(x, (1, window)).flatten().tolist() == [1] + [0] * (window - 1)
     assert len(started) == attempts
 
 
@@ -114,3 +117,30 @@ def widened(x, y, UNSIGNED: tl.constexpr):
 def test_an_operation_that_the_compilers_change_fails_any_test(unsigned):
     with pytest.raises(AssertionError, match="widened with its sign") if unsigned else contextlib.nullcontext():
         widened[(1,)](torch.zeros(16, dtype=torch.int32), torch.zeros(16, dtype=torch.int64), unsigned)
+
+
+def test_a_cache_that_has_lost_a_binary_compiles_again(tmp_path):
+    script = (
+        "import torch; from tests.ascend import emulator; from tilemove import launch; emulator.install();"
+        "print(launch.roll(torch.arange(3), 1).tolist())"
+    )
+    assert python(script, TRITON_CACHE_DIR=str(tmp_path)).stdout == "[2, 0, 1]\n"
+    (binary,) = tmp_path.rglob("*.npubin")
+    binary.unlink()
+    done = python(script, TRITON_CACHE_DIR=str(tmp_path))
+    assert done.stdout == "[2, 0, 1]\n", done.stderr
+
+
+def test_times_are_milliseconds_whatever_the_bench_method(monkeypatch):
+    def timer(call, **options):
+        return [1000.0 if os.environ.get("TRITON_BENCH_METHOD") == "npu" else 1.0]
+
+    monkeypatch.setenv("TRITON_BENCH_METHOD", "npu")
+    monkeypatch.setattr(triton.runtime.driver.active, "get_benchmarker", lambda: timer)
+    assert time_briefly(print, [0.5]) == [1.0] and os.environ["TRITON_BENCH_METHOD"] == "npu"
+
+
+def test_a_kernel_on_which_the_compiler_always_reads_freed_memory():
+    key, caches = torch.randn(8, 4, 100), torch.zeros(2, 2, 4, 16, 100).transpose(2, 3)
+    launch.scatter_kv_cache(key, -key, *caches, torch.arange(8).int())
+    assert torch.equal(caches[:, 0, :8], torch.stack([key, -key]))

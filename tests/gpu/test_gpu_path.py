@@ -47,7 +47,7 @@ def test_tuning_then_tritons_launcher_then_the_direct_relaunch(tuning, launches)
         x = torch.randn(256, 1024)
         assert torch.equal(launch.roll(x, 8, 1), x.roll(8, 1))
     timed = [counts.instructions for counts in launches[:-3]]
-    assert len(timed) == 4 and [counts.instructions for counts in launches[-3:]] == [min(timed)] * 3
+    assert len(timed) == 3 and [counts.instructions for counts in launches[-3:]] == [min(timed)] * 3
 
 
 @each_call
@@ -73,8 +73,12 @@ def test_a_table_with_no_columns(launches, shape, options):
     decoding.check_step(fences, 3, check=False, **options)
 
 
-def example(name, capsys):
-    runpy.run_path(str(ROOT / "examples" / name), run_name="__main__")
+def name(counts):
+    return counts.kernel.removesuffix("_kernel")
+
+
+def example(file, capsys):
+    runpy.run_path(str(ROOT / "examples" / file), run_name="__main__")
     return capsys.readouterr().out.splitlines()
 
 
@@ -84,17 +88,17 @@ def test_a_swin_training_step(launches, capsys):
     assert enabled.endswith("True") and fused.endswith("True")
     assert all(float(after.split()[k]) < float(before.split()[k]) for k in (-4, -2))
     # Forward and backward: each stage shifts one block there and back, and each of eight blocks has windows.
-    assert collections.Counter(c.kernel for c in launches) == {"roll": 16, "window_partition": 16, "window_merge": 16}
+    assert collections.Counter(name(c) for c in launches) == {"roll": 16, "window_partition": 16, "window_merge": 16}
     stages = [(63, 96), (35, 192), (21, 384), (14, 768)]  # padded sides, and channels
-    rolled = sum(counts.store_sectors for counts in launches if counts.kernel == "roll")
+    rolled = sum(counts.store_sectors for counts in launches if name(counts) == "roll")
     assert rolled * 32 == 4 * sum(side * side * channels * 4 for side, channels in stages)
 
 
 @pytest.mark.long
-@pytest.mark.parametrize(("name", "kernels"), [
+@pytest.mark.parametrize(("file", "kernels"), [
     ("length_regulator.py", {"feeds_repeat", "segment_sum"}),
     ("recommender.py", {"jagged_to_padded", "padded_to_jagged"}),
 ])
-def test_the_other_models(launches, capsys, name, kernels):
-    assert all(line.endswith("True") for line in example(name, capsys)[-2:])
-    assert kernels <= {counts.kernel for counts in launches}
+def test_the_other_models(launches, capsys, file, kernels):
+    assert all(line.endswith("True") for line in example(file, capsys)[-2:])
+    assert kernels <= set(map(name, launches))

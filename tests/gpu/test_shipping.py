@@ -24,8 +24,8 @@ def test_list_export_import_and_clear(gpu, capsys, tmp_path_factory, monkeypatch
     assert run(capsys, "winners") == (0, "nothing has been tuned\n")
     roll()
     cells = [cell.strip() for cell in run(capsys, "winners")[1].splitlines()[2].split("|")[1:-1]]
-    assert cells[:5] == ["sm90, offline", "roll", "medium", "aligned int64 int64", "gpu-32768B-8w"]
-    assert cells[5].count("gpu-") == 4 and cells[6] == "current"
+    assert cells[:5] == ["sm90, offline", "simt.roll.roll_kernel", "medium", "int64 int64", "ROWS=8 COLUMNS=256"]
+    assert cells[5].count("ROWS=") == 3 and cells[6] == "current"
     assert run(capsys, "winners", "--export", file) == (0, f"wrote 1 entries to {file}\n")
 
     gpu.winners = tmp_path_factory.mktemp("another machine")
@@ -33,17 +33,17 @@ def test_list_export_import_and_clear(gpu, capsys, tmp_path_factory, monkeypatch
     new_process(gpu)
     roll()
     roll(columns=1023)  # a kind that the file lacks
-    assert gpu.timed == 0 and [launched.compiled.metadata.num_warps for launched in gpu.launches[-2:]] == [8, 4]
+    assert gpu.timed == 0 and [launched.args["COLUMNS"] for launched in gpu.launches[-2:]] == [256, 1024]
     assert "nothing tunes here" in run(capsys, "winners")[1]
     with monkeypatch.context() as scope:
         scope.setenv("TILEMOVE_AUTOTUNE", "1")
         roll(rows=301, columns=1023)
-    assert gpu.timed == 4
+    assert gpu.timed == 3
 
     assert run(capsys, "winners", "--clear")[1].startswith("removed 3 entries")
     new_process(gpu)
     roll()
-    assert gpu.timed == 4
+    assert gpu.timed == 3
 
 
 def test_stored_results_of_each_format_are_listed_and_read(gpu, capsys):
@@ -126,7 +126,8 @@ def test_a_replay_warms_up_exactly_what_the_run_uses(gpu, capsys, tmp_path_facto
 
     run(capsys, "winners", "--clear")
     new_process(gpu)
-    assert run(capsys, "tune", "--replay", file)[0] == 0
+    code, shown = run(capsys, "tune", "--replay", file)
+    assert code == 0 and shown.count("won among") == len(tuned) and "replayed 7 calls" in shown
     assert variants(gpu) == used and set(winners._known) == tuned
     new_process(gpu)
     serve()
@@ -138,14 +139,14 @@ def test_every_operators_calls_can_be_recorded_and_replayed(tmp_path):
         with launch.record(tmp_path / name):
             for call in calls:
                 call()
-        layouts_only = {"object_hook": lambda found: found | {"values": None} if "strides" in found else found}
+        layouts_only = {"object_hook": lambda found: found | {"summary": None} if "strides" in found else found}
         return json.loads((tmp_path / name).read_text(), **layouts_only)["calls"]
 
     with backends.forced(backends.TORCH):
         first = record_into("first", [lambda p=p: p.ours(*p.inputs(3)) for p in PROGRAMS.values()])
         loaded = replay.load(tmp_path / "first")
         again = record_into("again", [replay.bound(call, torch.device("cpu")) for call in loaded])
-        for call in replay.load(FORMATS / "calls-v1.json") + replay.load(FORMATS / "calls-v2.json"):
+        for call in (call for version in (1, 2, 3) for call in replay.load(FORMATS / f"calls-v{version}.json")):
             replay.bound(call, torch.device("cpu"))()
     assert again == first and {call["launcher"] for call in first} >= {"advance_step", "scatter_kv_cache", "roll"}
 
@@ -196,3 +197,32 @@ def test_a_link_and_a_pipe_are_written_through(gpu, capsys, tmp_path_factory, wr
             write(capsys, folder / name)
         assert json.loads(reader.read()) == json.loads((folder / "file").read_bytes())
     assert (folder / "link").is_symlink() and (folder / "pipe").is_fifo()
+
+
+def test_a_replay_prints_a_line_for_each_variant_and_not_for_each_call(gpu, capsys, tmp_path_factory, monkeypatch):
+    gpu.executing, file = False, tmp_path_factory.mktemp("recorded") / "calls.json"
+    with launch.record(file), backends.forced(backends.TORCH):
+        for length in range(1, 200):
+            launch.roll(torch.zeros(length, dtype=torch.int16), 1)
+    monkeypatch.setattr("tilemove.launch._runtime.variants._logged", set())
+    *lines, last = run(capsys, "tune", "--replay", file)[1].splitlines()
+    assert len(lines) == len(variants(gpu)) < 5 and all("simt.roll.roll_kernel" in line for line in lines)
+    assert last.startswith("replayed 199 calls")
+
+
+def test_an_exhaustive_winner_serves_later_processes(gpu, capsys, monkeypatch):
+    from tilemove.triton_kernels.simt.roll import roll_kernel
+
+    monkeypatch.setattr(roll_kernel, "configs", roll_kernel.configs[1:6])
+    gpu.executing = False
+    roll()
+    new_process(gpu)
+    arguments = ["--op", "roll", "--shape", "300,1024", "--dtype", "float32", "--args", "shifts=8, dims=1"]
+    assert run(capsys, "tune", "--exhaustive", *arguments)[0] == 0 and gpu.timed == 5
+    new_process(gpu)
+    with launch.explain() as launches:
+        roll()
+    assert gpu.timed == 0 and (launches[0].origin, launches[0].config_text) == ("stored", "ROWS=2 COLUMNS=1024")
+    assert run(capsys, "winners")[1].count("| current") == 1
+    monkeypatch.setattr(roll_kernel, "configs", roll_kernel.configs[1:])
+    assert "stale: the configs have changed" in run(capsys, "winners")[1]

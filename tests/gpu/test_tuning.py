@@ -18,16 +18,20 @@ from tilemove.perf import _cli
 from tilemove.perf.inspection import offline
 
 
-def warps(launched):
-    return launched.compiled.metadata.num_warps
+def tile(launched):
+    return launched.args["ROWS"], launched.args["COLUMNS"]
+
+
+# Of the three tiles that are timed for `roll()`. The fixture's timer has the last one win.
+DEFAULT, SECOND, WINNER = (4, 512), (4, 256), (8, 256)
 
 
 def test_a_first_call_tunes_and_later_calls_go_straight_to_the_winner(gpu):
     x = torch.randn(300, 1024)
     for _ in range(3):
         assert torch.equal(launch.roll(x, 8, 1), x.roll(8, 1))
-    assert gpu.timed == 4 and len(gpu.launches) == 2 * 4 + 3
-    assert [warps(launched) for launched in gpu.launches[-3:]] == [8] * 3
+    assert gpu.timed == 3 and len(gpu.launches) == 2 * 3 + 3
+    assert [tile(launched) for launched in gpu.launches[-3:]] == [WINNER] * 3
     assert gpu.devices == {1} and gpu.api.current == 0
 
 
@@ -56,7 +60,7 @@ def test_results_outlive_the_process(gpu):
     roll()
     new_process(gpu)
     roll()
-    assert gpu.timed == 0 and warps(gpu.launches[-1]) == 8
+    assert gpu.timed == 0 and tile(gpu.launches[-1]) == WINNER
 
 
 @pytest.mark.parametrize("damage", [b"", b'{"vers', b"\xff\xfe\x00", b"[]", b'{"version": 1, "tiling": 7}'])
@@ -65,7 +69,7 @@ def test_a_damaged_result_costs_one_retune(gpu, damage):
     roll()
     (stored,) = gpu.winners.rglob(winners.FILE_NAME)
     stored.write_bytes(damage)
-    for timed in (4, 0):
+    for timed in (3, 0):
         new_process(gpu)
         roll()
         assert gpu.timed == timed
@@ -77,7 +81,7 @@ def test_a_cache_that_cannot_be_written_costs_one_tuning_a_process(gpu):
     gpu.winners.touch()
     roll()
     roll(rows=301)
-    assert gpu.timed == 4
+    assert gpu.timed == 3
 
 
 COMPILE_ONE = """
@@ -97,7 +101,7 @@ def test_tritons_own_cache_may_be_damaged_or_unwritable(tmp_path):
         return "Triton's cache is unusable" in done.stderr
 
     assert not run(tmp_path)
-    (metadata,) = tmp_path.rglob("roll.json")
+    (metadata,) = tmp_path.rglob("roll_kernel.json")
     metadata.write_text("{")
     assert run(tmp_path) and run(metadata)  # a file is a folder that even root cannot write to
 
@@ -119,7 +123,7 @@ def test_triton_prints_the_choice(gpu, monkeypatch, capsys):
     monkeypatch.setenv("TRITON_PRINT_AUTOTUNING", "1")
     gpu.executing = False
     roll()
-    assert "best config selected: TILE_BYTES: 32768, REALIGN: False, num_warps: 8" in capsys.readouterr().out
+    assert f"best config selected: ROWS: {WINNER[0]}, COLUMNS: {WINNER[1]}" in capsys.readouterr().out
 
 
 def test_eight_writers_at_once_leave_a_whole_result(gpu):
@@ -145,13 +149,13 @@ def test_eight_threads_tune_once(gpu):
         thread.start()
     for thread in threads:
         thread.join()
-    assert gpu.timed == 4 and len(gpu.launches) == 2 * 4 + 8
+    assert gpu.timed == 3 and len(gpu.launches) == 2 * 3 + 8
 
 
 def test_one_setting_turns_tuning_off(gpu, monkeypatch):
     monkeypatch.setenv("TILEMOVE_AUTOTUNE", "0")
     roll()
-    assert gpu.timed == 0 and [warps(launched) for launched in gpu.launches] == [4]
+    assert gpu.timed == 0 and [tile(launched) for launched in gpu.launches] == [DEFAULT]
 
 
 def test_a_device_too_full_to_time_on_keeps_the_default(gpu, monkeypatch):
@@ -182,59 +186,64 @@ def test_the_timer_is_given_a_relaunch_and_nothing_else(gpu, monkeypatch, call):
     assert gpu.timed >= 3 and len(gpu.launches) == gpu.timed + 1 and not binding
 
 
-def failing_to_compile(monkeypatch, warps, error):
+def failing_to_compile(monkeypatch, tiles, error):
     run = triton.JITFunction.run
 
     def refuse(self, *args, **options):
-        if options["num_warps"] in warps:
+        if (options["ROWS"], options["COLUMNS"]) in tiles:
             raise error
         return run(self, *args, **options)
 
     monkeypatch.setattr(triton.JITFunction, "run", refuse)
 
 
-@pytest.mark.parametrize(("failing", "winner"), [(8, 4), (4, 8)], ids=["rivals", "the default"])
+@pytest.mark.loses_configs
+@pytest.mark.parametrize(("failing", "winner"), [(WINNER, SECOND), (DEFAULT, WINNER)], ids=["another", "the default"])
 def test_a_config_that_does_not_compile_loses(gpu, monkeypatch, failing, winner):
     failing_to_compile(monkeypatch, [failing], RuntimeError("PassManager::run failed"))
     x = torch.randn(300, 1024)
-    assert torch.equal(launch.roll(x, 8, 1), x.roll(8, 1)) and warps(gpu.launches[-1]) == winner
-    rivals = winners.read(*winners.files())["rivals"]
-    assert len(rivals) == 4 and all((us is None) == label.endswith(f"{failing}w") for label, us in rivals.items())
+    assert torch.equal(launch.roll(x, 8, 1), x.roll(8, 1)) and tile(gpu.launches[-1]) == winner
+    timings = winners.read(*winners.files())["rivals"]
+    assert len(timings) == 3 and [label for label, us in timings.items() if us is None] == [
+        "ROWS={} COLUMNS={}".format(*failing)
+    ]
 
 
 def test_so_does_one_whose_compilers_error_comes_from_the_timer(gpu, monkeypatch):
     def timer(call, **options):
         call()
-        if warps(gpu.launches[-1]) == 8:
+        if tile(gpu.launches[-1]) == WINNER:
             raise TritonError("ub overflow")  # as Triton-Ascend's MLIRCompilationError is
         return [1.0] * 3
 
     gpu.executing = False
     monkeypatch.setattr(offline.Driver, "get_benchmarker", lambda self: timer)
     roll()
-    assert warps(gpu.launches[-1]) == 4
+    assert tile(gpu.launches[-1]) == DEFAULT
 
 
+@pytest.mark.loses_configs
 def test_if_none_compiles_the_error_is_raised_and_nothing_is_stored(gpu, monkeypatch):
-    failing_to_compile(monkeypatch, [4, 8], FileNotFoundError("gcc"))
+    failing_to_compile(monkeypatch, [DEFAULT, SECOND, WINNER], FileNotFoundError("gcc"))
     with pytest.raises(FileNotFoundError, match="gcc"):
         roll()
     assert not winners.files() and not gpu.launches
 
 
+@pytest.mark.loses_configs
 def test_a_stored_winner_that_does_not_compile_gives_way_to_the_default(gpu, monkeypatch):
     gpu.executing = False
     roll()
     new_process(gpu)
-    failing_to_compile(monkeypatch, [8], TritonError("ub overflow"))
+    failing_to_compile(monkeypatch, [WINNER], TritonError("ub overflow"))
     roll()
-    assert gpu.timed == 0 and warps(gpu.launches[-1]) == 4
+    assert gpu.timed == 0 and tile(gpu.launches[-1]) == DEFAULT
 
 
 def test_the_tune_command_warms_the_cache(gpu, capsys):
     gpu.executing = False
     arguments = ["--op", "roll", "--shape", "512,1024", "--dtype", "float32", "--args", "shifts=8, dims=1"]
-    assert _cli.main(["tune", *arguments]) == 0 and gpu.timed == 4
+    assert _cli.main(["tune", *arguments]) == 0 and gpu.timed == 3
     new_process(gpu)
     roll()
     assert gpu.timed == 0
@@ -350,4 +359,4 @@ def test_a_relaunch_calls_the_hooks_of_tritons_profiler(launches, monkeypatch):
     seen, x = [], torch.arange(5)
     launch.roll(x, 1)
     monkeypatch.setattr(triton.knobs.runtime.launch_enter_hook, "calls", [lambda data: seen.append(data.get()["name"])])
-    assert launch.roll(x, 1).tolist() == [4, 0, 1, 2, 3] and seen == ["roll"]
+    assert launch.roll(x, 1).tolist() == [4, 0, 1, 2, 3] and seen == ["roll_kernel"]

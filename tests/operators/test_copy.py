@@ -52,11 +52,12 @@ def test_strides_are_those_of_clone(layout):
         if len(shape) == {torch.channels_last: 4, torch.channels_last_3d: 5}.get(memory_format, len(shape)):
             strides = ([0, 1, 3, 0, 0][:len(shape)], 0) if layout == "expanded" else layout
             x = Fenced(shape, torch.float32, strides, random=True).tensor
-            want = copy(x, memory_format)
+            on_cpu = torch.empty_strided(x.shape, x.stride())  # an NPU's own `clone` drops the format
+            want, strides = copy(x, memory_format), copy(on_cpu, memory_format).stride()
             for given_x in (x, x.detach().requires_grad_()):
                 got = launch.copy(given_x, memory_format=memory_format)
                 assert_same_bits(got, want)
-                assert got.stride() == want.stride() and got._base is None
+                assert got.stride() == strides and got._base is None
                 assert not x.numel() or got.data_ptr() != x.data_ptr()
 
 

@@ -26,7 +26,7 @@ def forms(launches):
 
 @pytest.mark.parametrize(("shape", "shifts", "dims", "dtype", "layout", "form"), [
     ((150, 300), (7, -100), (0, 1), torch.uint8, "transposed", "transposed"),
-    ((70, 130), 1000, None, torch.half, "transposed", "transposed"),
+    ((70, 130), 1105, None, torch.half, "transposed", "transposed"),
     ((40, 150), (7, 100), (0, 1), torch.int64, "transposed", "gathered"),
     ((700, 2, 5, 3), (300, 1, 2, 1), (0, 1, 2, 3), torch.uint8, "contiguous", "gathered"),
     ((2, 5, 40, 11), (1, 2, 9, 4), (0, 1, 2, 3), torch.half, "channels_last", "gathered"),

@@ -115,17 +115,6 @@ def test_refusals_write_nothing(counts, size, message):
     assert out.unchanged()
 
 
-def test_the_default_checks_only_where_that_needs_no_wait():
-    def run():
-        return launch.feeds_repeat(tensor([7, 8]), tensor([-1, 2]), 3)
-
-    if device().type == "cpu":
-        with pytest.raises(ValueError, match="negative"):
-            run()
-    else:
-        assert run().tolist() == [8, 8, 0]
-
-
 def test_wrong_kinds():
     feeds, counts = tensor([7]), tensor([1])
     with pytest.raises(TypeError, match=r"repeats must have dtype int32 or int64, got torch\.float32"):

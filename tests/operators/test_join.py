@@ -8,7 +8,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.oracles.join import both, cat, split
+from tests.oracles.join import both, cat, split, stack
 from tests.strategies import layouts, shapes, tilings
 from tests.support import (
     DTYPES,
@@ -36,7 +36,7 @@ def along(shape, dim, length):
 
 def check_join(name, shapes, dim, dtype, layouts, out_layout="contiguous"):
     pieces = [Fenced(shape, dtype, layout, random=True) for shape, layout in zip(shapes, layouts, strict=True)]
-    want = globals()[name]([piece.bytes() for piece in pieces], dim)
+    want = {"cat": cat, "stack": stack}[name]([piece.bytes() for piece in pieces], dim)
     shape = want.shape[:-1]
     out = Fenced(shape, dtype, out_layout(shape) if callable(out_layout) else out_layout)
     assert getattr(launch, name)([piece.tensor for piece in pieces], dim, out=out.tensor) is out.tensor

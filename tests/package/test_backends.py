@@ -11,7 +11,6 @@ import triton
 
 from tilemove import launch
 from tilemove.launch._runtime import backends
-from tilemove.triton_kernels.common.targets import ASCEND
 
 detect = backends._detect.__wrapped__
 NPU = SimpleNamespace(type="npu", index=1)
@@ -33,16 +32,17 @@ def npu(monkeypatch):
     monkeypatch.setattr(torch, "get_device_module", {"npu": api}.get)
     monkeypatch.setattr(triton.runtime, "driver", SimpleNamespace(active=SimpleNamespace(utils=properties)))
     monkeypatch.setattr(triton.backends, "backends", {"ascend": None})
+    monkeypatch.setattr(backends, "_npu_format_getter", lambda: lambda tensor: 2)
     return entered
 
 
 def test_an_npu_gets_one_program_for_each_vector_core(npu):
     backend = detect(NPU)
-    assert (backend.target, backend.name, backend.cores, backend.index, npu) == (ASCEND, "Ascend910B2", 48, 1, [1])
+    assert (backend.kernels, backend.name, backend.cores, backend.index, npu) == ("ascend", "Ascend910B2", 48, 1, [1])
 
 
 @pytest.mark.parametrize(("chip", "known"), [
-    ("Ascend910B4-1", True), ("Ascend910_9382", True), ("Ascend310P3", False), ("Ascend950PR_9579", False),
+    ("Ascend910B4-1", True), ("Ascend910_9382", True), ("Ascend310P3", False), ("Ascend950PR_9579", True),
     ("Ascend910B", False),
 ])
 def test_other_ascend_chips_get_a_warning(npu, recwarn, chip, known):
@@ -53,15 +53,17 @@ def test_other_ascend_chips_get_a_warning(npu, recwarn, chip, known):
 
 @pytest.mark.parametrize("code", [3, 4, 29])
 def test_private_npu_formats_are_refused_on_every_call(npu, monkeypatch, code):
-    formats = SimpleNamespace(get_npu_format=lambda tensor: 2)
-    monkeypatch.setitem(sys.modules, "torch_npu", formats)
-    monkeypatch.setattr("tilemove.launch._runtime.first_call.record", lambda *args: None)
+    formats, bindings = [2], []
+    monkeypatch.setattr(backends, "_npu_format_getter", lambda: bindings.append(1) or (lambda tensor: formats[-1]))
+    monkeypatch.setattr("tilemove.launch._runtime.first_call.plan_launch", lambda *args: True)
+    torch.get_device_module("npu").is_current_stream_capturing = lambda: False
     x = torch.ones(16, 16)
     with backends.forced(detect(NPU)):
         launch.roll(x, 1)
-        formats.get_npu_format = lambda tensor: code
+        formats.append(code)
         with pytest.raises(ValueError, match=f"private NPU format {code}.*npu_format_cast"):
             launch.roll(x, 1)
+    assert len(bindings) == 1
 
 
 def test_an_npu_with_the_wrong_triton(monkeypatch):
@@ -78,8 +80,8 @@ def test_other_devices():
 REPLACED_AUTOTUNE = """
 import triton
 triton.autotune = triton.runtime.autotune = None  # importing triton.backends.ascend.runtime puts its own tuner here
-from tilemove.triton_kernels.roll import roll
-print(type(roll) is triton.runtime.autotuner.Autotuner)
+from tilemove.triton_kernels.ascend.roll import roll_kernel
+print(type(roll_kernel) is triton.runtime.autotuner.Autotuner)
 """
 
 

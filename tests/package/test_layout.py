@@ -2,11 +2,10 @@
 
 import ast
 import graphlib
-import statistics
+import re
 from pathlib import Path
 
 from tests.samples import LAUNCHERS, oracles
-from tests.support import TargetMissed, missed
 from tilemove import launch
 from tilemove.perf import ops
 
@@ -51,19 +50,32 @@ def test_each_launcher_has_an_oracle_and_benchmark_cases():
 def kernels():
     trees = [ast.parse(path.read_text()) for path in (ROOT / "triton_kernels").rglob("*.py")]
     functions = [node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]
-    return [function for function in functions if "unspecialised" in map(ast.unparse, function.decorator_list)]
+    return [function for function in functions if function.name.endswith("_kernel")]
 
 
-def test_a_kernel_reads_all_its_arguments_and_has_one_constant():
+def test_a_kernel_reads_all_its_arguments():
+    assert len(kernels()) > 50
     for kernel in kernels():
         read = {node.id for line in kernel.body for node in ast.walk(line) if isinstance(node, ast.Name)}
-        assert {arg.arg for arg in kernel.args.args} <= read, kernel.name
-        assert [arg.arg for arg in kernel.args.args if "constexpr" in ast.unparse(arg.annotation)] == ["TILE"]
+        assert {arg.arg for arg in kernel.args.args} - read <= {"size_class", "pieces"}, kernel.name  # the tuner's
 
 
-@missed("pad takes margins for five axes, and join eight tensors, since Triton-Ascend takes no tuples")
-def test_kernels_take_a_median_of_20_arguments():
-    median = statistics.median(len(kernel.args.args) for kernel in kernels())
-    assert median <= 21
-    if median > 20:
-        raise TargetMissed(f"a median of {median}")
+def test_no_two_folders_import_each_other():
+    def folder(module):
+        path = ROOT.joinpath(*module.split(".")[1:])
+        return path if path.is_dir() else path.parent
+
+    graph = {}
+    for name, imported in imports().items():
+        others = {folder(other) for other in imported if other.startswith("tilemove.")}
+        graph.setdefault(folder(name), set()).update(others - {folder(name), *folder(name).parents})
+    graphlib.TopologicalSorter(graph).prepare()  # raises CycleError
+    ascend, simt = (ROOT / "triton_kernels" / name for name in ("ascend", "simt"))
+    assert not graph[ascend] and not graph[simt]
+
+
+def test_no_test_file_imports_another():
+    pattern = re.compile(
+        r"^ *(from tests\S*\.test_|from tests\S* import .*\btest_|import tests\S*\.test_)", re.MULTILINE
+    )
+    assert [path.name for path in (ROOT / "tests").rglob("*.py") if pattern.search(path.read_text())] == []

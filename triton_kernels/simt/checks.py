@@ -19,7 +19,8 @@ describe = triton.constexpr_function(faults.describe)
 @triton.jit
 def require(holds: tl.tensor, FAULT: tl.constexpr, errors_ptr: tl.tensor, CHECK: tl.constexpr) -> None:
     if errors_ptr is not None:
-        tl.store(errors_ptr + holds.to(tl.int32) * 0, REPORTED + FAULT, ~holds)
+        held = holds.to(tl.int32)
+        tl.store(errors_ptr + held * 0, REPORTED + FAULT, held == 0)
     elif CHECK is not None:
         tl.device_assert(holds, describe(CHECK, FAULT))
 

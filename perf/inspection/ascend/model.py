@@ -1,6 +1,6 @@
 """The cost model of an Ascend 910B: device time from the emulator's counts. No NPU has checked it.
 
-The fitted constants are fitted to the published times in the checkout's `figures/twins_ascend.py`.
+The fitted constants are fitted to the published times in the checkout's `figures/replicas_ascend.py`.
 """
 
 import math
@@ -32,7 +32,7 @@ LEAST_BURST = 128  # assumed: a contiguous run is thought to cost at least 32 to
 # The vector unit.
 GATHERED_A_CYCLE = 5.3  # fitted: to mskpp's tables
 LANES_A_CYCLE = 64  # fitted: to mskpp's tables
-VECTOR_NS = 17  # published: 13 to 21 in msopmodeling's tables, to issue one instruction. It holds up the scalar unit too
+VECTOR_NS = 17  # published: 13 to 21 in msopmodeling's tables, to issue one instruction. The scalar unit waits too
 ELEMENT_NS = 1  # fitted, loosely: a lane of an operation that goes element by element
 
 # The scalar unit.

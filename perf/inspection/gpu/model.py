@@ -1,6 +1,6 @@
 """The cost model of an H100 SXM: device time from the emulator's counts. No GPU has checked it.
 
-The fitted constants are fitted to the published times in the checkout's `figures/twins_sm90.py`.
+The fitted constants are fitted to the published times in the checkout's `figures/replicas_sm90.py`.
 """
 
 import math

@@ -1,7 +1,7 @@
-"""Twins of kernels whose times on Ascend are published, to hold the 910B model to.
+"""Replicas of kernels whose times on Ascend are published, to hold the 910B model to.
 
 They are written from descriptions of those kernels, whose sources leave much out: some name neither the chip nor the
-kernel's variant. Each twin's result is checked, so that what is priced does the published work.
+kernel's variant. Each replica's result is checked, so that what is priced does the published work.
 """
 
 import functools
@@ -13,7 +13,7 @@ import torch
 import triton
 import triton.language as tl
 
-from figures.twin import Twin
+from figures.replica import Replica
 from tilemove import launch
 from tilemove.perf.inspection.ascend import device, model
 
@@ -65,7 +65,7 @@ def _priced(call: Callable[[], Any], right: Callable[[], bool], scale: float = 1
     with device.emulated(runs.append, tunes=False, gathers=True):
         call()
     if not right():
-        raise RuntimeError("a twin's result is wrong")
+        raise RuntimeError("a replica's result is wrong")
     return sum(model.LAUNCH_US + model.launch(run.work, scale, cores).us for run in runs)
 
 
@@ -112,31 +112,94 @@ def _cache_write(tokens: int, key_groups: int, value_groups: int, block: int) ->
     )
 
 
-def _twin(name: str, source: str, us: float, price: Callable[..., float], *args: Any, outside: str = "") -> Twin:
-    return Twin(name, source, us, functools.partial(price, *args), outside)
+def _replica(name: str, source: str, us: float, price: Callable[..., float], *args: Any, outside: str = "") -> Replica:
+    return Replica(name, source, us, functools.partial(price, *args), outside)
 
 
 SELECT, CANN = "triton-ascend, `test_index_select.py`", "cann-bench, `ScatterPaKvCache`"
-TWINS = [
-    _twin("Slots in int32, 2 requests x 2 tokens", "vllm-ascend#13048", 3.02, _slots, 2, 2, 8192, True),
-    _twin("Slots in int32, 256 x 32", "vllm-ascend#13048", 21.2, _slots, 256, 32, 8192, True),
-    _twin("Slots in int32, 1 x 4,096", "vllm-ascend#15397", 6.59, _slots, 1, 4096, 4096, True),
-    _twin("Slots in int64, 2 x 2", "vllm-ascend#13048", 173, _slots, 2, 2, 8192, False),
-    _twin("Slots in int64, 256 x 32", "vllm-ascend#13048", 1039, _slots, 256, 32, 8192, False),
-    _twin("Slots in int64, 4 x 200", "FlagGems-vllm#816", 69, _slots, 4, 200, 8192, False),
-    _twin("Gather, 270,244 rows of 128 B", SELECT, 155, _select, 270_244, 2_000_000, 32),
-    _twin("Gather, 1,971,940 rows of 64 B", SELECT, 1104, _select, 1_971_940, 3200, 16),
-    _twin("Gather, 3,943,880 rows of 128 B", SELECT, 3678, _select, 3_943_880, 480_000, 32),
-    _twin(
+REPLICAS = [
+    _replica("Slots in int32, 2 requests x 2 tokens", "vllm-ascend#13048", 3.02, _slots, 2, 2, 8192, True),
+    _replica("Slots in int32, 256 x 32", "vllm-ascend#13048", 21.2, _slots, 256, 32, 8192, True),
+    _replica("Slots in int32, 1 x 4,096", "vllm-ascend#15397", 6.59, _slots, 1, 4096, 4096, True),
+    _replica("Slots in int64, 2 x 2", "vllm-ascend#13048", 173, _slots, 2, 2, 8192, False),
+    _replica("Slots in int64, 256 x 32", "vllm-ascend#13048", 1039, _slots, 256, 32, 8192, False),
+    _replica("Slots in int64, 4 x 200", "FlagGems-vllm#816", 69, _slots, 4, 200, 8192, False),
+    _replica("Gather, 270,244 rows of 128 B", SELECT, 155, _select, 270_244, 2_000_000, 32),
+    _replica("Gather, 1,971,940 rows of 64 B", SELECT, 1104, _select, 1_971_940, 3200, 16),
+    _replica("Gather, 3,943,880 rows of 128 B", SELECT, 3678, _select, 3_943_880, 480_000, 32),
+    _replica(
         "Gather, 375,144 rows of 960 B", SELECT, 1984, _select, 375_144, 500_000, 240,
         outside="it reached a quarter of HBM's rate, and the source does not say why",
     ),
-    _twin("Loads of 128 B, 288 MiB in all", "asc-devkit, `data_copy`", 548, _loads, 12288, 128),
-    _twin(
+    _replica("Loads of 128 B, 288 MiB in all", "asc-devkit, `data_copy`", 548, _loads, 12288, 128),
+    _replica(
         "Cache write, 112 tokens x 32 groups", CANN, 10.1, _cache_write, 112, 16, 16, 128,
         outside="probably a fixed cost of CANN's kernel; the three larger calls fit",
     ),
-    _twin("Cache write, 2,028 x 20", CANN, 28.5, _cache_write, 2028, 12, 8, 128),
-    _twin("Cache write, 256 x 272", CANN, 34.4, _cache_write, 256, 136, 136, 257),
-    _twin("Cache write, 32,704 x 32", CANN, 710, _cache_write, 32704, 16, 16, 128),
+    _replica("Cache write, 2,028 x 20", CANN, 28.5, _cache_write, 2028, 12, 8, 128),
+    _replica("Cache write, 256 x 272", CANN, 34.4, _cache_write, 256, 136, 136, 257),
+    _replica("Cache write, 32,704 x 32", CANN, 710, _cache_write, 32704, 16, 16, 128),
+]
+
+
+@triton.jit
+def gather_states(x_ptr: tl.tensor, index_ptr: tl.tensor, y_ptr: tl.tensor, WIDTH: tl.constexpr) -> None:
+    """Three programs for each row."""
+    row, lanes = tl.program_id(0) // 3, tl.program_id(0) % 3 * (WIDTH // 3) + tl.arange(0, WIDTH // 3)
+    tl.store(y_ptr + row * WIDTH + lanes, tl.load(x_ptr + tl.load(index_ptr + row) * WIDTH + lanes))
+
+
+@triton.jit
+def transpose_tiles(x_ptr: tl.tensor, y_ptr: tl.tensor, HEIGHT: tl.constexpr, WIDTH: tl.constexpr) -> None:
+    """The programs take tiles of 32 x 32 in turn."""
+    across, down = WIDTH // 32, HEIGHT // 32
+    for tile in range(tl.program_id(0), across * down, tl.num_programs(0)):
+        rows, columns = tile // across * 32 + tl.arange(0, 32), tile % across * 32 + tl.arange(0, 32)
+        words = tl.load(x_ptr + rows[:, None] * WIDTH + columns[None, :])
+        tl.store(y_ptr + columns[:, None] * HEIGHT + rows[None, :], tl.trans(words))
+
+
+@triton.jit
+def gather_turned(x_ptr: tl.tensor, index_ptr: tl.tensor, y_ptr: tl.tensor) -> None:
+    """Eight programs for each state, of which each turns half a matrix."""
+    state, matrix, half = tl.program_id(0) // 8, tl.program_id(0) // 2 % 4, tl.program_id(0) % 2
+    rows, columns = half * 64 + tl.arange(0, 64), tl.arange(0, 128)
+    words = tl.load(x_ptr + (tl.load(index_ptr + state) * 4 + matrix) * 16384 + rows[:, None] * 128 + columns[None, :])
+    tl.store(y_ptr + (state * 4 + matrix) * 16384 + columns[:, None] * 128 + rows[None, :], tl.trans(words))
+
+
+def _turned_states(states: int) -> float:
+    (x, got), index = torch.randn(2, states, 4, 128, 128), torch.arange(states).flip(0)
+    return _priced(lambda: gather_turned[8 * states,](x, index, got), lambda: torch.equal(got, x[index].mT), cores=48)
+
+
+def _states(rows: int) -> float:
+    x, got, index = torch.randn(rows, 9216).half(), torch.empty(rows, 9216).half(), torch.arange(rows).flip(0)
+    return _priced(lambda: gather_states[3 * rows,](x, index, got, 9216), lambda: torch.equal(got, x[index]), cores=48)
+
+
+def _transposed(height: int, width: int) -> float:
+    x, got = torch.randn(height, width).half(), torch.empty(width, height).half()
+    programs = min(height * width // 1024, model.CORES)
+    return _priced(lambda: transpose_tiles[programs,](x, got, height, width), lambda: torch.equal(got, x.T))
+
+
+def _unseen(name: str, source: str, us: float, price: Callable[..., float], *args: int) -> Replica:
+    return Replica(name, source, us, functools.partial(price, *args), fitted=False)
+
+
+REPLICAS += [
+    *(
+        _unseen(f"Gather of {rows} x 18 KiB, on a 910C", "FlagGems-vllm#812", us, _states, rows)
+        for rows, us in ((1, 1), (4, 2), (16, 5), (32, 8), (64, 15))
+    ),
+    *(
+        _unseen(f"Transpose of {name}, 32 x 32 tiles", "FlagGems#5741", us, _transposed, *shape)
+        for name, shape, us in (
+            ("16 KiB", (64, 128), 2.35),
+            ("256 KiB", (256, 512), 5.43),
+            ("4 MiB", (1024, 2048), 17.1),
+        )
+    ),
+    _unseen("Transposing gather of 64 x [4, 128, 128], taken as float32", "FlagGems-vllm#810", 40, _turned_states, 64),
 ]

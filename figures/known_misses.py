@@ -1,0 +1,1 @@
+MISSES: dict[str, dict[str, dict[str, float]]] = {"ascend": {}, "sm90": {}}
