@@ -1,1 +1,145 @@
-MISSES: dict[str, dict[str, dict[str, float]]] = {"ascend": {}, "sm90": {}}
+"""The named and drawn cases that miss their limits: for each model and reason, a bound in microseconds for each case.
+
+A test fails if a case passes its bound, or if the cases that miss are not exactly these.
+"""
+
+MISSES: dict[str, dict[str, dict[str, float]]] = {
+    "ascend": {
+        "Each load or store has a fixed cost, however short it is": {
+            "advance_step, seed 2031, draw 6": 374,
+            "feeds_repeat, FastSpeech 2 batch, gradient": 45.1,
+            "feeds_repeat, seed 2031, draw 1, gradient": 33.1,
+            "gather_kv_cache, seed 2031, draw 10": 11.8,
+            "gather_kv_cache, seed 2031, draw 3": 54.6,
+            "gather_kv_cache, seed 2031, draw 5": 94.9,
+            "gather_kv_cache, seed 2031, draw 8": 154,
+            "gather_segments, seed 2031, draw 10": 35.5,
+            "gather_segments, seed 2031, draw 5": 60.2,
+            "jagged_to_padded, seed 2031, draw 3, gradient": 8.57,
+            "roll, seed 2031, draw 3": 41.0,
+            "scatter_kv_cache, seed 2031, draw 5": 95.5,
+            "scatter_rows, seed 2031, draw 3": 27.8,
+            "scatter_segments, seed 2031, draw 10": 208,
+            "scatter_segments, seed 2031, draw 5": 717,
+            "tpttr, seed 2031, draw 1, gradient": 46.2,
+            "tpttr, seed 2031, draw 3": 49.0,
+            "trttp, covariance pooling": 284,
+            "trttp, seed 2031, draw 10": 24.0,
+            "window_merge, Swin-T detection, odd": 73.7,
+            "window_merge, seed 2031, draw 5": 46.6,
+        },
+        "Short or transposed axes are gathered on chip, at a cost for each word": {
+            "cat, seed 2031, draw 5": 43.1,
+            "cat, seed 2031, draw 9": 11.3,
+            "jagged_to_padded, seed 2031, draw 4": 9.8,
+            "jagged_to_padded, seed 2031, draw 9": 10.4,
+            "stack, seed 2031, draw 10": 18.6,
+            "strided_slice, seed 2031, draw 9": 33.1,
+        },
+        "In a transposed tensor, each element of a row takes a burst of its own": {
+            "copy_rows, seed 2031, draw 1": 2650,
+            "copy_rows, seed 2031, draw 6": 275,
+            "feeds_repeat, seed 2031, draw 2": 9.16,
+            "feeds_repeat, seed 2031, draw 7": 12.9,
+            "roll, seed 2031, draw 4": 174,
+            "scatter_rows, seed 2031, draw 1": 782,
+            "scatter_rows, seed 2031, draw 6": 421,
+            "scatter_rows, seed 2031, draw 8": 83.8,
+            "scatter_segments, seed 2031, draw 3": 653,
+            "scatter_segments, seed 2031, draw 8": 304,
+            "stack, seed 2031, draw 9": 27.7,
+        },
+        "Finding the source of each short row takes many instructions": {
+            "feeds_repeat, DLRM features, odd": 50.2,
+            "feeds_repeat, DLRM features, odd, gradient": 49.5,
+            "feeds_repeat, graph edges": 985,
+            "feeds_repeat, seed 2031, draw 4": 24.6,
+            "feeds_repeat, seed 2031, draw 5": 15.3,
+            "feeds_repeat, seed 2031, draw 8": 31.9,
+            "feeds_repeat, voxel points": 499,
+            "feeds_repeat, voxel points, gradient": 386,
+            "gather_rows, seed 2031, draw 6": 81.7,
+            "jagged_to_padded, DLRM id lists, odd": 81.3,
+            "jagged_to_padded, seed 2031, draw 10": 25.8,
+            "padded_to_jagged, seed 2031, draw 1, gradient": 205,
+            "roll, seed 2031, draw 1": 60.2,
+            "roll, seed 2031, draw 3, gradient": 99.8,
+            "roll, seed 2031, draw 6": 100,
+            "scatter_segments, seed 2031, draw 4": 10.5,
+            "tpttr, seed 2031, draw 6": 33.8,
+            "window_merge, Swin-T detection, odd, gradient": 108,
+            "window_merge, seed 2031, draw 1, gradient": 39.0,
+            "window_merge, seed 2031, draw 10": 19.1,
+            "window_merge, seed 2031, draw 3": 92.7,
+            "window_merge, seed 2031, draw 8": 34.2,
+            "window_partition, seed 2031, draw 1, gradient": 29.7,
+            "window_partition, seed 2031, draw 10": 168,
+            "window_partition, seed 2031, draw 5": 329,
+        },
+        "A row is moved once for each time that it is named, and the model has no cache": {
+            "feeds_repeat, seed 2031, draw 3, gradient": 18.8,
+            "gather_rows, Qwen3-30B-A3B dispatch, large": 372,
+        },
+        "The gradient sorts its index, and loads each row by itself": {
+            "gather_rows, Qwen3-30B-A3B dispatch, large, gradient": 439,
+            "gather_rows, seed 2031, draw 1, gradient": 37.5,
+            "gather_rows, seed 2031, draw 3, gradient": 701,
+        },
+        "Finding each token's request takes many vector instructions": {
+            "ragged_range, seed 2031, draw 10": 204,
+            "ragged_range, seed 2031, draw 4": 10.3,
+            "ragged_range, seed 2031, draw 6": 46.9,
+            "slot_mapping, seed 2031, draw 1": 23.6,
+            "slot_mapping, seed 2031, draw 10": 61.8,
+            "slot_mapping, seed 2031, draw 3": 492,
+            "slot_mapping, seed 2031, draw 4": 9.48,
+            "slot_mapping, seed 2031, draw 5": 28.4,
+            "slot_mapping, seed 2031, draw 6": 61.6,
+            "slot_mapping, seed 2031, draw 8": 43.2,
+        },
+    },
+    "sm90": {
+        "Short or misaligned rows move one word at a time, and use part of each sector": {
+            "cat, class token": 132,
+            "window_merge, seed 2031, draw 3": 6.14,
+            "window_partition, seed 2031, draw 5": 11.1,
+            "window_partition, seed 2031, draw 6": 20.4,
+        },
+        "In a transposed tensor, each element of a row takes a sector of its own": {
+            "copy_rows, seed 2031, draw 1": 84.6,
+            "roll, seed 2031, draw 4": 8.07,
+            "scatter_segments, seed 2031, draw 8": 12.7,
+        },
+        "The counts are summed in a launch of their own, and searched for each row": {
+            "feeds_repeat, DLRM features, odd": 12.2,
+            "feeds_repeat, DLRM features, odd, gradient": 13.1,
+            "feeds_repeat, seed 2031, draw 1": 7.4,
+            "feeds_repeat, seed 2031, draw 1, gradient": 10.6,
+            "feeds_repeat, seed 2031, draw 2, gradient": 5.9,
+            "feeds_repeat, seed 2031, draw 4": 7.25,
+            "feeds_repeat, seed 2031, draw 8": 14.7,
+            "feeds_repeat, voxel points": 61.2,
+            "feeds_repeat, voxel points, gradient": 45.8,
+        },
+        "Within twice a copy, but slower than `torch.compile`, which has static shapes and checks nothing": {
+            "fftshift, seed 2031, draw 10": 19.1,
+            "scatter_segments, seed 2031, draw 3": 15.9,
+            "window_partition, seed 2031, draw 10": 9.14,
+        },
+        "The gradient sorts its index, so that its sums repeat to the bit": {
+            "gather_rows, seed 2031, draw 1, gradient": 30.1,
+            "gather_rows, seed 2031, draw 2, gradient": 15.2,
+            "gather_rows, seed 2031, draw 3, gradient": 42.1,
+        },
+        "Each short row searches the offsets for its segment": {
+            "gather_segments, seed 2031, draw 5": 6.49,
+            "padded_to_jagged, seed 2031, draw 1, gradient": 25.7,
+            "slot_mapping, seed 2031, draw 3": 20.0,
+        },
+    },
+}
+
+
+def bounds(target: str) -> dict[str, float]:
+    """Return the bound of each known miss on `target`, by its title."""
+    return {title: us for cases in MISSES[target].values() for title, us in cases.items()}

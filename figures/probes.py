@@ -42,7 +42,7 @@ CANN = [
     ),
     Published(_case("gather_rows", "3585 rows of 128 B", (3585, 64), bfloat16, indices=3585), "Index", 45),
     Published(_case("gather_rows", "458880 int32 from 256", (256,), int32, indices=458880), "Index", 478),
-    Published(_case("scatter_rows", "16384 rows of 256 B", (16384, 128), float16, in_order=True), "Scatter", 16.1),
+    Published(_case("scatter_rows", "16384 rows of 256 B", (16384, 128), float16), "Scatter", 16.1),
     _step(24, 11, 9.1),
     _step(756, 2, 31.6),
     _step(89, 97, 52.6),

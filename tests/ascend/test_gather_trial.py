@@ -50,7 +50,7 @@ def test_a_device_whose_cat_reorders_keeps_the_plain_forms(monkeypatch):
             words.copy_(words.flip(1))
 
     monkeypatch.setattr(emulator, "observers", [swap_halves])
-    assert mirror(8) == [TRIAL[0], "slice_v3_kernel"]
+    assert mirror(8) == [*TRIAL, "slice_v3_kernel"]
 
 
 def test_a_device_that_quiets_nans_keeps_the_plain_forms(monkeypatch):

@@ -127,7 +127,9 @@ BAD = [
     *((call, {"rows": (2, -1)}, "rows") for call in (read_segments, write_segments)),
     *((call, {"starts": (start, 0)}, "starts") for call in (read_segments, write_segments) for start in (3, -1)),
     *(
-        (call, {"offsets": offsets}, OFFSET_NAMES.get(call, "offsets"))
+        # Every request has these positions, so bad offsets are the only fault.
+        (call, {"offsets": offsets} | ({"positions": (0, 1, 0, 1, 0)} if call is slots else {}),
+         OFFSET_NAMES.get(call, "offsets"))
         for call in (gather_cache, pad, unpad, roll, ranges, slots, read_segments, write_segments)
         for offsets in ([0, 3, 2], [-1, 2, 3], [2, 5, 6])
     ),
