@@ -184,6 +184,35 @@ def _transposed(height: int, width: int) -> float:
     return _priced(lambda: transpose_tiles[programs,](x, got, height, width), lambda: torch.equal(got, x.T))
 
 
+@triton.jit
+def tiled_slots(
+    table_ptr: tl.tensor, positions_ptr: tl.tensor, offsets_ptr: tl.tensor, slots_ptr: tl.tensor,
+    requests: int, tokens: int, padded: int, width: int, BLOCK_SIZE: tl.constexpr, TOKENS: tl.constexpr,
+) -> None:
+    """SPAN programs for each request, and as many more that fill the unused slots."""
+    request, lanes = tl.program_id(0) // SPAN, tl.program_id(0) % SPAN * TOKENS + tl.arange(0, TOKENS)
+    if request == requests:
+        tl.store(slots_ptr + tokens + lanes, -1, lanes < padded - tokens)
+    else:
+        start, end = tl.load(offsets_ptr + request), tl.load(offsets_ptr + request + 1)
+        position = tl.load(positions_ptr + start + lanes, lanes < end - start, 0).to(tl.int32)
+        block = tl.load(table_ptr + request * width + position // BLOCK_SIZE)
+        tl.store(slots_ptr + start + lanes, block * BLOCK_SIZE + position % BLOCK_SIZE, lanes < end - start)
+
+
+def _tiled_slots(requests: int, tokens: int = 200, padded: int = 8192) -> float:
+    tokens = min(tokens, padded // requests)  # assumed
+    table = torch.arange(requests * TABLE_WIDTH, dtype=torch.int32).view(requests, -1).flip(1)
+    positions, offsets = torch.arange(tokens).repeat(requests), torch.arange(requests + 1, dtype=torch.int32) * tokens
+    got = torch.empty(padded, dtype=torch.int32)
+    want = table[:, torch.arange(tokens) // BLOCK_SIZE].flatten() * BLOCK_SIZE + positions % BLOCK_SIZE
+    args = table, positions, offsets, got, requests, len(want), padded, TABLE_WIDTH, BLOCK_SIZE, padded // SPAN.value
+    return _priced(
+        lambda: tiled_slots[(requests + 1) * SPAN.value,](*args),
+        lambda: got.tolist() == want.tolist() + [-1] * (padded - len(want)),
+    )
+
+
 def _unseen(name: str, source: str, us: float, price: Callable[..., float], *args: int) -> Replica:
     return Replica(name, source, us, functools.partial(price, *args), fitted=False)
 
@@ -196,10 +225,12 @@ REPLICAS += [
     *(
         _unseen(f"Transpose of {name}, 32 x 32 tiles", "FlagGems#5741", us, _transposed, *shape)
         for name, shape, us in (
-            ("16 KiB", (64, 128), 2.35),
-            ("256 KiB", (256, 512), 5.43),
-            ("4 MiB", (1024, 2048), 17.1),
+            ("16 KiB", (64, 128), 2.35), ("256 KiB", (256, 512), 5.43), ("4 MiB", (1024, 2048), 17.1),
         )
+    ),
+    *(
+        _unseen(f"Slots in tiles, {requests} x 16 programs", "FlagGems-vllm#816", us, _tiled_slots, requests)
+        for requests, us in ((1, 8), (16, 25), (128, 154))
     ),
     _unseen("Transposing gather of 64 x [4, 128, 128], taken as float32", "FlagGems-vllm#810", 40, _turned_states, 64),
 ]
