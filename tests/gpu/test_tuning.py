@@ -12,6 +12,7 @@ from triton.errors import TritonError
 from tests.gpu.processes import new_process, roll
 from tests.oracles import advance_step as decoding
 from tests.samples import BATCHED, oracles
+from tests.support import TargetMissed, missed
 from tilemove import launch
 from tilemove.launch._runtime import winners
 from tilemove.perf import _cli
@@ -86,6 +87,7 @@ def test_a_cache_that_cannot_be_written_costs_one_tuning_a_process(gpu):
 
 COMPILE_ONE = """
 import os, torch
+from tests.support import TargetMissed, missed
 from tilemove import launch
 from tilemove.perf.inspection import offline
 with offline.gpu("sm90", lambda launched: launched.execute()):
