@@ -132,10 +132,7 @@ REPLICAS = [
         outside="it reached a quarter of HBM's rate, and the source does not say why",
     ),
     _replica("Loads of 128 B, 288 MiB in all", "asc-devkit, `data_copy`", 548, _loads, 12288, 128),
-    _replica(
-        "Cache write, 112 tokens x 32 groups", CANN, 10.1, _cache_write, 112, 16, 16, 128,
-        outside="probably a fixed cost of CANN's kernel; the three larger calls fit",
-    ),
+    _replica("Cache write, 112 tokens x 32 groups", CANN, 10.1, _cache_write, 112, 16, 16, 128),
     _replica("Cache write, 2,028 x 20", CANN, 28.5, _cache_write, 2028, 12, 8, 128),
     _replica("Cache write, 256 x 272", CANN, 34.4, _cache_write, 256, 136, 136, 257),
     _replica("Cache write, 32,704 x 32", CANN, 710, _cache_write, 32704, 16, 16, 128),

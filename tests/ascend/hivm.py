@@ -72,7 +72,8 @@ def of(run, version=VERSIONS[-1], options=ON_910B):
 
 
 def double_buffered(hivm):
-    return bool(re.search(r"arith\.select .*address_space<ub>", hivm))
+    """A 910B's code selects one of two buffers, and a 950's counts the turns of the loop to find it."""
+    return bool(re.search(r"arith\.select .*address_space<ub>|hivm\.multi_buffer_counter_for", hivm))
 
 
 def fills(hivm):

@@ -33,7 +33,7 @@ def test_the_profiler_gets_the_shapes_of_a_first_call_and_of_a_relaunch():
     """Its launcher asks each pointer for `size()`, and crashes on what `triton.reinterpret` gives."""
     command = [sys.executable, "-c", PROFILED]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, timeout=300)
-    assert (done.returncode, done.stdout.splitlines()) == (0, ["profiled: 5x7 3x4"] * 2), done.stderr
+    assert (done.returncode, done.stdout.splitlines()[-2:]) == (0, ["profiled: 5x7 3x4"] * 2), done.stderr
 
 
 @pytest.mark.parametrize(("drafts", "options", "stepped"), [

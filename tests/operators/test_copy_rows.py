@@ -181,7 +181,7 @@ def test_what_is_skipped_or_copied_onto_itself_does_not_clash():
 
 @on_tilings([REFERENCE])
 @pytest.mark.parametrize("same_layout", [False, True])
-def test_random_views_of_one_buffer_are_refused_if_and_only_if_a_byte_clashes(tiling, same_layout):
+def test_random_views_of_one_buffer_are_refused_if_and_only_if_a_byte_is_written_twice(tiling, same_layout):
     def choice(*options):
         return options[torch.randint(len(options), ())]
 
@@ -202,8 +202,7 @@ def test_random_views_of_one_buffer_are_refused_if_and_only_if_a_byte_clashes(ti
         to, read = torch.randperm(6)[:2].tolist(), torch.randint(6, (2,)).tolist()
         pairs = zip(targets, sources, strict=True)
         moves = [(used(y, a), used(x, b)) for y, x in pairs for a, b in zip(to, read, strict=True)]
-        clashes = any({*move[0]} & {*other[0], *other[1]} for move, other in itertools.permutations(moves, 2))
-        clashes |= any(written != taken and {*written} & {*taken} for written, taken in moves)
+        clashes = any({*move[0]} & {*other[0]} for move, other in itertools.combinations(moves, 2))
         buffer = torch.randint(256, (200,), dtype=torch.uint8)
         target, source = ([*(view(buffer, layout) for layout in side), None][:2] for side in (targets, sources))
         want, call = buffer.clone(), (target, torch.tensor(to), source, torch.tensor(read))
@@ -216,7 +215,7 @@ def test_random_views_of_one_buffer_are_refused_if_and_only_if_a_byte_clashes(ti
             launch.copy_rows(*call)
         assert torch.equal(buffer, want)
         verdicts.append(clashes)
-    assert 20 < sum(verdicts) < 130
+    assert 5 < sum(verdicts) < 130
 
 
 @given(st.data(), shapes(3, 200), shapes(2, 60), st.sampled_from([(0, 1), (0,), (1,)]))

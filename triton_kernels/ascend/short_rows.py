@@ -13,13 +13,13 @@ from tilemove.triton_kernels.ascend.lanes import divide, fill_words, gather, les
 from tilemove.triton_kernels.ascend.look_up import bounds, load_rows, look_up, wanted_only
 from tilemove.triton_kernels.tuning import Arguments
 
-SHORT_CONFIGS = [Config({"ROWS": rows}) for rows in (2048, 1024, 512)]
+SHORT_CONFIGS = [Config({"ROWS": rows}) for rows in (2048, 1024, 512, 256)]
 # So many rows are loaded one by one in the time that it takes to gather from one more span.
 ROWS_FOR_A_SPAN = tl.constexpr(32)
 
 
 def suited_short_rows(args: Arguments) -> dict[str, int]:
-    """Half as many where finding their sources takes much of the buffer."""
+    """Half as many where finding their sources takes much of the buffer, and 2,048 would not fit."""
     look_ups = sum(args.get(name) is not None for name in ("offsets_ptr", "pages_ptr", "starts_ptr", "shifts_ptr"))
     is_crowded = look_ups > 1 or args.get("size2") is not None or ("counts_ptr" in args and args["width"] is not None)
     return {"ROWS": 1024 if is_crowded else 2048}
