@@ -55,3 +55,7 @@ def simt_options(name: str) -> dict[str, object]:
             "kernel's arguments, which its SIMT mode would need. Upgrade it to 3.6, or unset the variable"
         )
     return options
+
+
+# The chips whose compiler has rejected a kernel in this process. Their new plans take no form that gathers.
+WITHOUT_GATHERS: set[str] = set()

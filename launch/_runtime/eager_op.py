@@ -14,7 +14,7 @@ from tilemove.launch._plan.trace import Local, Plan, Trace
 from tilemove.launch._private import increment_version
 from tilemove.launch._runtime import launch_log, reports
 from tilemove.launch._runtime.backends import TORCH, Backend, cpu_stands_for_device, for_device
-from tilemove.launch._runtime.launch import Launch
+from tilemove.launch._runtime.launch import Launch, PlanAgain
 from tilemove.launch._runtime.plans import Plans
 
 LaunchBuilder = TypeVar("LaunchBuilder", bound=Callable[..., Launch | list[Launch]])
@@ -68,7 +68,10 @@ class EagerOp(Signature):
                 self._wait_for_values(args)
         if self.fill_at and args[self.fill_at] is not None:
             args[self.fill_at] = fill_bytes(args[self.fill_at], args[0].dtype)
-        return self._plans.run(args)
+        try:
+            return self._plans.run(args)
+        except PlanAgain:
+            return self._plans.run(args)
 
     def check_tensors(self, args: Sequence[Any]) -> None:
         for (name, kind), arg in zip(self.types.items(), args, strict=False):

@@ -3,6 +3,7 @@
 import functools
 import inspect
 import math
+import warnings
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -10,11 +11,11 @@ import triton
 
 from tilemove.launch._plan.layout import Layout
 from tilemove.launch._plan.trace import Local, Trace
-from tilemove.launch._runtime import choice, configs, launch_log, reports, variants
+from tilemove.launch._runtime import chips, choice, configs, launch_log, reports, variants
 from tilemove.launch._runtime.backends import Backend
 from tilemove.launch._runtime.choice import Candidate, Trial
 from tilemove.launch._runtime.compiled import LOCK, Relaunch, count_programs
-from tilemove.launch._runtime.launch import Arguments, Launch
+from tilemove.launch._runtime.launch import Arguments, Launch, PlanAgain
 
 # The interpreter takes as long for a program as for a large tile.
 INTERPRETED_TILE, INTERPRETED_PROGRAMS = 1 << 17, 4
@@ -38,6 +39,18 @@ class _Prepared(NamedTuple):
     options: Arguments  # for the compiler, beside the config's
 
 
+def _give_up_gathers(backend: Backend, error: Exception) -> None:
+    """The 950's compiler rejects some kernels that gather, and every call also has a form that does not."""
+    is_950 = backend.is_ascend and chips.named(backend.name) is chips.ASCEND_950
+    if is_950 and backend.name not in chips.WITHOUT_GATHERS:
+        chips.WITHOUT_GATHERS.add(backend.name)
+        warnings.warn(
+            f"a kernel did not compile for {backend.name}, so calls on short rows now take slower forms: "
+            f"{type(error).__name__}: {str(error).strip()[:200]}", stacklevel=2,
+        )
+        raise PlanAgain from error
+
+
 def plan_launch(call: Call, launch: Launch) -> bool:
     """Run `launch`, and add it to the plan. Return False if a graph's capture may have put its tuning off."""
     backend, errors = call.backend, []
@@ -57,6 +70,7 @@ def plan_launch(call: Call, launch: Launch) -> bool:
             if launch.kernel in configs.GIVEN:
                 name = configs.name_of(launch.kernel)
                 raise ValueError(f"no config that was given for {name} compiles: {errors[0]}") from errors[0]
+            _give_up_gathers(backend, errors[0])
             raise errors[0]
     if launch_log.is_open() and call.operator:
         call.trace.call(_noting(call.operator, candidate, origin, prepared), prepared.programs, *prepared.values)

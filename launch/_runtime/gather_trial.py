@@ -9,6 +9,7 @@ import warnings
 import torch
 
 from tilemove.launch._plan.layout import Layout
+from tilemove.launch._runtime import chips
 from tilemove.launch._runtime.backends import Backend
 from tilemove.launch._runtime.eager_op import EagerOp
 from tilemove.launch._runtime.launch import Launch
@@ -22,6 +23,8 @@ _refused: set[str] = set()
 
 def can_gather(backend: Backend, device: torch.device) -> bool:
     """Return the stored verdict. With none, the trial runs now, unless a graph is being captured."""
+    if backend.name in chips.WITHOUT_GATHERS:
+        return False
     if backend.gathers is not None:
         return backend.gathers
     from triton.errors import TritonError

@@ -21,3 +21,7 @@ class Launch:
         self.alternative: Callable[[], Launch] | None = None
         # Whether the model has the two so close that the tuner should time both.
         self.is_close = False
+
+
+class PlanAgain(Exception):
+    """A launch did not compile, and the planners will now choose another form."""

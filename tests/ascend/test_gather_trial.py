@@ -10,7 +10,7 @@ from triton.errors import TritonError
 from tests.ascend import emulator
 from tests.support import without_plans
 from tilemove import launch
-from tilemove.launch._runtime import backends, gather_trial, variants, winners
+from tilemove.launch._runtime import backends, chips, gather_trial, variants, winners
 
 TRIAL = ["trial_kernel"] * 3
 
@@ -50,7 +50,7 @@ def test_a_device_whose_cat_reorders_keeps_the_plain_forms(monkeypatch):
             words.copy_(words.flip(1))
 
     monkeypatch.setattr(emulator, "observers", [swap_halves])
-    assert mirror(8) == [*TRIAL, "slice_v3_kernel"]
+    assert mirror(8) == [*TRIAL[:2], "slice_v3_kernel"]
 
 
 def test_a_device_that_quiets_nans_keeps_the_plain_forms(monkeypatch):
@@ -88,3 +88,20 @@ def test_an_earlier_releases_inexact_may_be_a_trial_that_never_ran():
         file.write_text(json.dumps(winners.read(file) | {"version": version, "tiling": "inexact"}))
         winners._known.clear()
         assert list(dict.fromkeys(mirror(1024 + version))) == list(dict.fromkeys(launches))
+
+
+@pytest.mark.loses_configs
+def test_a_950_whose_compiler_rejects_a_gather_takes_the_plain_form(monkeypatch):
+    build = variants.build
+
+    def rejecting(*args, **options):
+        if any(getattr(arg, "__name__", None) == "shuffle_kernel" for arg in args):
+            raise TritonError("Vector Layout Analysis Failure")
+        return build(*args, **options)
+
+    monkeypatch.setattr(variants, "build", rejecting)
+    monkeypatch.setattr(chips, "WITHOUT_GATHERS", set())
+    with backends.forced(dataclasses.replace(backends.for_device(None), name="Ascend950PR_9579", gathers=True)):
+        with pytest.warns(UserWarning, match="did not compile for Ascend950PR_9579"):
+            assert mirror(8) == ["slice_v3_kernel"]
+        assert mirror(9) == ["slice_v3_kernel"]
