@@ -1,5 +1,6 @@
 import contextlib
 import itertools
+import tracemalloc
 
 import pytest
 import torch
@@ -216,6 +217,21 @@ def test_random_views_of_one_buffer_are_refused_if_and_only_if_a_byte_is_written
         assert torch.equal(buffer, want)
         verdicts.append(clashes)
     assert 5 < sum(verdicts) < 130
+
+
+@on_tilings([REFERENCE])
+def test_the_check_of_a_column_major_cache_takes_little_memory(tiling):
+    """Each element is a run of its own, and the keys and values interleave."""
+    cache = torch.randint(256, (16384, 2, 128), dtype=torch.uint8).permute(1, 2, 0)
+    want, written, read = cache.clone(), torch.arange(64), torch.arange(64, 128)
+    want[:, written] = want[:, read]
+    tracemalloc.start()
+    try:
+        launch.copy_rows(tuple(cache), written, tuple(cache), read, check=True)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak <= 32 << 20 and torch.equal(cache, want)
 
 
 @given(st.data(), shapes(3, 200), shapes(2, 60), st.sampled_from([(0, 1), (0,), (1,)]))
