@@ -46,6 +46,10 @@ class Backend:
         return self.kernels == ASCEND
 
     @property
+    def is_950(self) -> bool:
+        return chips.named(self.name) is chips.ASCEND_950
+
+    @property
     def is_npu(self) -> bool:
         """An Ascend 950 may run `simt/`, and is an NPU all the same."""
         return self.cores > 0

@@ -93,7 +93,8 @@ def _winner(
         backend.name, launch.kernel, launch.args["size_class"], words, [label(candidate) for candidate in timed]
     )
     exhausts = _exhausted is not None and key not in _exhausted
-    stored = next((candidate for candidate in ranked + others if label(candidate) == winners.recall(key)), None)
+    recalled = winners.recall(key)
+    stored = next((candidate for candidate in ranked + others if label(candidate) == recalled), None)
     if stored and not exhausts:
         yield stored, "tuned" if key in winners.TUNED_HERE else "stored"
     elif not backend.capturing() and (exhausts or not winners.forbid_tuning()):

@@ -41,8 +41,7 @@ class _Prepared(NamedTuple):
 
 def _give_up_gathers(backend: Backend, error: Exception) -> None:
     """The 950's compiler rejects some kernels that gather, and every call also has a form that does not."""
-    is_950 = backend.is_ascend and chips.named(backend.name) is chips.ASCEND_950
-    if is_950 and backend.name not in chips.WITHOUT_GATHERS:
+    if backend.is_ascend and backend.is_950 and backend.name not in chips.WITHOUT_GATHERS:
         chips.WITHOUT_GATHERS.add(backend.name)
         warnings.warn(
             f"a kernel did not compile for {backend.name}, so calls on short rows now take slower forms: "

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tilemove.launch._runtime import backends, chips, installation
+from tilemove.launch._runtime import backends, installation
 
 
 def kernel_backend() -> backends.Backend:
@@ -20,5 +20,5 @@ def kernel_backend() -> backends.Backend:
 def folders_to_report() -> Sequence[str | None]:
     """Return both folders of kernels on an Ascend 950, which runs either, and elsewhere None for the usual one."""
     device = backends.default_device()
-    is_950 = device.type == "npu" and chips.named(backends.for_device(device).name) is chips.ASCEND_950
+    is_950 = device.type == "npu" and backends.for_device(device).is_950
     return (backends.ASCEND, backends.SIMT) if is_950 else (None,)
