@@ -32,7 +32,8 @@ class Words(NamedTuple):
 class Move(NamedTuple):
     """A copy from x to y along `axes`, outermost first, which may be rolled or padded. All counts elements.
 
-    Margins get the `fill`, and with no x so does all. With `zero_gaps`, a kernel may zero what y steps over.
+    Margins get the `fill`, and with no x so does all. With `zero_gaps`, a kernel may zero what y steps over. If the move
+    `wraps`, which only `simt/` can, y is contiguous, and what leaves it at one end comes in at the other.
     """
 
     x: Layout | None
@@ -42,6 +43,7 @@ class Move(NamedTuple):
     y_offset: int = 0
     fill: bytes | None = None
     zero_gaps: bool = False
+    wraps: bool = False
 
     @classmethod
     def between(cls, x: Layout, y: Layout) -> "Move":

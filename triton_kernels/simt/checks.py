@@ -8,11 +8,13 @@ import triton
 import triton.language as tl
 
 from tilemove.triton_kernels import faults
+from tilemove.triton_kernels.sizes import cdiv
 
 BAD_OFFSETS, BAD_INDEX, BAD_SOURCE = map(tl.constexpr, (faults.OFFSETS, faults.INDEX, faults.SOURCE))
 BAD_PLACE, BAD_BLOCK, BAD_COUNT = map(tl.constexpr, (faults.PLACE, faults.BLOCK, faults.COUNT))
 BAD_TOTAL, BAD_SAMPLE, OVERFLOW = map(tl.constexpr, (faults.TOTAL, faults.SAMPLE, faults.OVERFLOW))
 REPORTED = tl.constexpr(faults.REPORTED)
+CHECKED = tl.constexpr(512)  # offsets for each spare program
 describe = triton.constexpr_function(faults.describe)
 
 
@@ -25,17 +27,24 @@ def require(holds: tl.tensor, FAULT: tl.constexpr, errors_ptr: tl.tensor, CHECK:
         tl.device_assert(holds, describe(CHECK, FAULT))
 
 
+def spare_programs(offsets: int) -> int:
+    """Return how many programs a grid needs after its tiles, to check so many offsets. No tile then waits for that."""
+    return cdiv(offsets, CHECKED.value)
+
+
+@triton.jit
+def is_spare(segments: tl.tensor) -> tl.tensor:
+    return tl.num_programs(0) - 1 - tl.program_id(0) <= segments // CHECKED
+
+
 @triton.jit
 def check_offsets(
     offsets_ptr: tl.tensor, stride: tl.tensor, segments: tl.tensor, length: tl.tensor, errors_ptr: tl.tensor,
-    CHECK: tl.constexpr, ROWS: tl.constexpr,
+    CHECK: tl.constexpr,
 ) -> None:
-    """Require that the offsets rise within [0, length]. Each program takes about as many as its tile has ROWS."""
-    CHECKED: tl.constexpr = 128 if ROWS < 128 else ROWS
+    """In a spare program, require that its share of the offsets rises within [0, length]."""
     if errors_ptr is not None or CHECK is not None:
-        step = tl.num_programs(0).to(tl.int64) * CHECKED
-        for first in range(tl.program_id(0).to(tl.int64) * CHECKED, segments + 1, step):
-            entry = first + tl.arange(0, CHECKED).to(tl.int64)
-            low = tl.load(offsets_ptr + entry * stride, entry <= segments, 0)
-            high = tl.load(offsets_ptr + (entry + 1) * stride, entry < segments, low)
-            require((low >= 0) & (low <= high) & (high <= length), BAD_OFFSETS, errors_ptr, CHECK)
+        entry = (tl.num_programs(0) - 1 - tl.program_id(0)).to(tl.int64) * CHECKED + tl.arange(0, CHECKED)
+        low = tl.load(offsets_ptr + entry * stride, entry <= segments, 0)
+        high = tl.load(offsets_ptr + tl.minimum(entry + 1, segments) * stride)
+        require((low >= 0) & (low <= high) & (high <= length), BAD_OFFSETS, errors_ptr, CHECK)

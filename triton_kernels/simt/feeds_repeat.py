@@ -5,7 +5,7 @@ import triton.language as tl
 
 from tilemove.triton_kernels.simt.checks import BAD_COUNT, BAD_TOTAL, require
 from tilemove.triton_kernels.simt.counts import LARGEST, block_start, clamped, find_block
-from tilemove.triton_kernels.simt.tiles import load_tile, offsets, store_tile, suited_columns
+from tilemove.triton_kernels.simt.tiles import load_tile, offsets, once_per_row, store_tile, suited_columns
 from tilemove.triton_kernels.tuning import Arguments, autotune, closest_to, jit
 
 CONFIGS = [
@@ -75,7 +75,8 @@ def feeds_repeat_kernel(
         end = tl.maximum(tl.minimum(tl.max(sums, 0), stop), row)
         own_ends, length = clamped(sums - row, end - row).to(tl.int32), (end - row).to(tl.int32)
         for done in range(0, length, ROWS):
-            source = (block * COUNTS).to(INDEX) + _first_past(own_ends, done + down)
+            source = _first_past(own_ends, done + down)
+            source = (block * COUNTS).to(INDEX) + (once_per_row(source, WORDS) if COLUMNS > 1 else source)
             target = row.to(INDEX) + done + down
             mask = (done + down < length)[:, None] & (column < width)
             words = load_tile(x + source[:, None] * x_stride * WORDS, mask, None, WORDS)

@@ -2,7 +2,7 @@
 
 import triton.language as tl
 
-from tilemove.triton_kernels.simt.checks import check_offsets
+from tilemove.triton_kernels.simt.checks import check_offsets, is_spare
 from tilemove.triton_kernels.simt.rows import CONFIGS, copy_rows, suited_tile
 from tilemove.triton_kernels.simt.segments import find_segments, segment_bounds
 from tilemove.triton_kernels.simt.tiles import own_tile
@@ -20,6 +20,9 @@ def jagged_to_padded_kernel(
     errors_ptr: tl.tensor = None, CHECK: tl.constexpr = None, size_class: tl.tensor = 1,
 ) -> None:
     """y[s, j] = row j of segment s of x's `length` rows, or the word `fill`. y has `groups` of so many `rows`."""
+    if is_spare(groups):
+        check_offsets(offsets_ptr, offsets_stride, groups, length, errors_ptr, CHECK)
+        return
     first, column, word = own_tile(width, INDEX, WORDS, ROWS, COLUMNS)
     place = first + tl.arange(0, ROWS)
     segment, row = place // rows, place % rows
@@ -30,7 +33,6 @@ def jagged_to_padded_kernel(
         x_ptr, source * x_stride, (source >= low) & (source < high), y_ptr, segment * y_group_stride + row * y_stride,
         segment < groups, column, word, width, column_axes, fill, WORDS, DOWN,
     )
-    check_offsets(offsets_ptr, offsets_stride, groups, length, errors_ptr, CHECK, ROWS)
 
 
 @autotune(CONFIGS, **closest_to(suited_tile))
@@ -44,6 +46,9 @@ def padded_to_jagged_kernel(
     errors_ptr: tl.tensor = None, CHECK: tl.constexpr = None, size_class: tl.tensor = 1,
 ) -> None:
     """Row j of segment s of y is x[s, j], for j under `longest`. Other rows are zeros."""
+    if is_spare(segments):
+        check_offsets(offsets_ptr, offsets_stride, segments, rows, errors_ptr, CHECK)
+        return
     first, column, word = own_tile(width, INDEX, WORDS, ROWS, COLUMNS)
     row = first + tl.arange(0, ROWS)
     segment, low, high, inside = find_segments(
@@ -54,4 +59,3 @@ def padded_to_jagged_kernel(
         x_ptr, segment * x_group_stride + source * x_stride, inside & (source >= 0) & (source < longest),
         y_ptr, row * y_stride, row < rows, column, word, width, column_axes, 0, WORDS, DOWN,
     )
-    check_offsets(offsets_ptr, offsets_stride, segments, rows, errors_ptr, CHECK, ROWS)

@@ -2,17 +2,16 @@
 
 import triton.language as tl
 
-from tilemove.triton_kernels.simt.tiles import CONFIGS, load_tile, offsets, store_tile, suited_tile
+from tilemove.triton_kernels.simt.tiles import CONFIGS, load_tile, offsets, row_offsets, store_tile, suited_tile
 from tilemove.triton_kernels.tuning import Arguments, autotune, closest_to, jit
 
 
 def _suited_tile(args: Arguments) -> dict[str, int]:
-    """All pieces share one tile, which suits their mean size."""
+    """All pieces share one tile, which suits their mean size, and the axes of the largest."""
     pieces = args["pieces"][:args["count"]]
     height, width = (sum(piece[k] for piece in pieces) // args["count"] for k in (2, 3))
-    return suited_tile(
-        {**args, "height": height, "width": width, "row_axes": pieces[0][4], "column_axes": pieces[0][5]}
-    )
+    *_, row_axes, column_axes = max(pieces, key=lambda piece: piece[2] * piece[3])
+    return suited_tile({**args, "height": height, "width": width, "row_axes": row_axes, "column_axes": column_axes})
 
 
 @autotune(CONFIGS, **closest_to(_suited_tile))
@@ -36,7 +35,7 @@ def join_kernel(
     across, lane = tl.cdiv(width, COLUMNS // WORDS), tl.arange(0, COLUMNS)[None, :]
     row = tile // across * ROWS + tl.arange(0, ROWS)[:, None]
     column = tile % across * (COLUMNS // WORDS) + lane // WORDS
-    x_row, y_row = offsets(row, row_axes)
+    x_row, y_row = row_offsets(row, row_axes, WORDS)
     x_column, y_column = offsets(column, column_axes)
     mask, word = (row < height) & (column < width), lane % WORDS
     words = load_tile(x_ptr + ((x_offset + x_row + x_column) * WORDS + word), mask, None, WORDS, TRANSPOSED)

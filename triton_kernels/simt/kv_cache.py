@@ -2,7 +2,7 @@
 
 import triton.language as tl
 
-from tilemove.triton_kernels.simt.checks import BAD_BLOCK, BAD_PLACE, check_offsets, require
+from tilemove.triton_kernels.simt.checks import BAD_BLOCK, BAD_PLACE, check_offsets, is_spare, require
 from tilemove.triton_kernels.simt.rows import CONFIGS, copy_rows, load_index, suited_tile
 from tilemove.triton_kernels.simt.segments import find_segments
 from tilemove.triton_kernels.simt.tiles import own_tile
@@ -28,6 +28,9 @@ def gather_kv_cache_kernel(
 
     Padding, a position outside the table's width, and a page outside [0, limit) give zeros.
     """
+    if is_spare(segments):
+        check_offsets(offsets_ptr, offsets_stride, segments, rows, errors_ptr, CHECK)
+        return
     widest = width if value_x_ptr is None else tl.maximum(width, value_width)
     first, column, word = own_tile(widest, INDEX, WORDS, ROWS, COLUMNS)
     row = first + tl.arange(0, ROWS)
@@ -50,6 +53,5 @@ def gather_kv_cache_kernel(
             value_x_ptr, page * value_x_page_stride + in_page * value_x_stride, found,
             value_y_ptr, row * value_y_stride, row < rows, column, word, value_width, value_column_axes, 0, WORDS, DOWN,
         )
-    check_offsets(offsets_ptr, offsets_stride, segments, rows, errors_ptr, CHECK, ROWS)
     require(in_table | ~inside, BAD_PLACE, errors_ptr, CHECK)
     require(found | ~in_table, BAD_BLOCK, errors_ptr, CHECK)

@@ -3,7 +3,7 @@
 import triton
 import triton.language as tl
 
-from tilemove.triton_kernels.simt.checks import BAD_BLOCK, BAD_INDEX, BAD_PLACE, OVERFLOW, check_offsets, require
+from tilemove.triton_kernels.simt.checks import BAD_BLOCK, BAD_INDEX, BAD_PLACE, OVERFLOW, check_offsets, is_spare, require
 from tilemove.triton_kernels.simt.rows import load_index
 from tilemove.triton_kernels.simt.segments import find_segments
 from tilemove.triton_kernels.simt.slots import fits, slot_in, split_position
@@ -25,6 +25,9 @@ def ragged_range_kernel(
     size_class: tl.tensor = 1,
 ) -> None:
     """out[t] = starts[s] + t - offsets[s] for token t of segment s, and 0 for padding."""
+    if is_spare(segments):
+        check_offsets(offsets_ptr, offsets_stride, segments, rows, errors_ptr, CHECK)
+        return
     first = tl.program_id(0).to(INDEX) * ROWS
     row = first + tl.arange(0, ROWS)
     segment, origin, _, inside = find_segments(
@@ -35,7 +38,6 @@ def ragged_range_kernel(
         start = tl.load(starts_ptr + segment * starts_stride, inside, 0).to(tl.int64)
     position = tl.where(inside, start + (row - origin), 0)
     tl.store(out_ptr + row * out_stride, position, row < rows)
-    check_offsets(offsets_ptr, offsets_stride, segments, rows, errors_ptr, CHECK, ROWS)
     require(fits(position, out_ptr) & ((position >= 0) | (start < 0)), OVERFLOW, errors_ptr, CHECK)
 
 
@@ -53,6 +55,9 @@ def slot_mapping_kernel(
 
     Context parallelism deals INTERLEAVE positions at a time to each of RANKS ranks, and only this `rank`'s get a slot.
     """
+    if is_spare(segments):
+        check_offsets(offsets_ptr, offsets_stride, segments, rows, errors_ptr, CHECK)
+        return
     first = tl.program_id(0).to(INDEX) * ROWS
     row = first + tl.arange(0, ROWS)
     position = tl.load(positions_ptr + row * positions_stride, row < rows, 0).to(tl.int64)
@@ -73,6 +78,5 @@ def slot_mapping_kernel(
     slot, is_exact = slot_in(block, within, out_ptr, PAGE_SIZE)
     found = (block >= 0) & is_exact
     tl.store(out_ptr + row * out_stride, tl.where(found, slot, -1), row < rows)
-    check_offsets(offsets_ptr, offsets_stride, segments, rows, errors_ptr, CHECK, ROWS)
     require(in_table | ~wanted, BAD_PLACE, errors_ptr, CHECK)
     require(found | ~in_table, BAD_BLOCK, errors_ptr, CHECK)

@@ -1,4 +1,8 @@
-"""The kernel of `roll`, `fftshift` and `ifftshift`."""
+"""The kernel of `roll`, `fftshift` and `ifftshift`.
+
+Three kinds of roll take another: `pad.py` with a fill, `roll_rows.py` with a tensor of shifts or offsets, and
+`flat_roll.py` with no axes named, where x is strided.
+"""
 
 import triton
 import triton.language as tl

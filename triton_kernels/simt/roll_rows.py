@@ -3,7 +3,7 @@
 import triton
 import triton.language as tl
 
-from tilemove.triton_kernels.simt.checks import check_offsets
+from tilemove.triton_kernels.simt.checks import check_offsets, is_spare
 from tilemove.triton_kernels.simt.rows import CONFIGS, copy_rows, suited_tile
 from tilemove.triton_kernels.simt.segments import find_segments
 from tilemove.triton_kernels.simt.tiles import own_tile
@@ -35,6 +35,10 @@ def roll_rows_kernel(
     Padding stays where it is. Given a `fill`, rows shifted out become that word. REVERSE rolls the other way. Unless
     `sharing` is None, so many groups take the same shift.
     """
+    if offsets_ptr is not None:
+        if is_spare(segments):
+            check_offsets(offsets_ptr, offsets_stride, segments, rows, errors_ptr, CHECK)
+            return
     first, column, word = own_tile(width, INDEX, WORDS, ROWS, COLUMNS)
     place = first + tl.arange(0, ROWS)
     group, row = place // rows, place % rows
@@ -56,5 +60,3 @@ def roll_rows_kernel(
         y_ptr, group * y_group_stride + row * y_stride, group < groups, column, word, width, column_axes, fill,
         WORDS, DOWN,
     )
-    if offsets_ptr is not None:
-        check_offsets(offsets_ptr, offsets_stride, segments, rows, errors_ptr, CHECK, ROWS)

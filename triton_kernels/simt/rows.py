@@ -7,7 +7,7 @@ A row has `width` elements along its `column_axes`. DOWN names the side that is 
 import triton
 import triton.language as tl
 
-from tilemove.triton_kernels.simt.tiles import load_tile, offsets, store_tile, suited_columns
+from tilemove.triton_kernels.simt.tiles import load_tile, offsets, once_per_row, store_tile, suited_columns
 from tilemove.triton_kernels.tuning import Arguments
 
 # A thread holds the indices of each of its rows, so narrow tiles are smaller.
@@ -56,6 +56,10 @@ def copy_rows(
     """
     BOTH: tl.constexpr = DOWN == "both"
     x_column, y_column = offsets(column, column_axes)
+    if column.numel > 1:
+        x_row = once_per_row(tl.where(found & present, x_row, -1), WORDS)
+        y_row = once_per_row(tl.where(present, y_row, -1), WORDS)
+        found, present = x_row >= 0, y_row >= 0
     mask = (found & present)[:, None] & (column < width)
     filling = None if fill is None else tl.cast(fill, y_ptr.dtype.element_ty)
     sources = x_ptr + ((x_row[:, None] + x_column) * WORDS + word)

@@ -2,7 +2,7 @@
 
 import triton.language as tl
 
-from tilemove.triton_kernels.simt.tiles import CONFIGS, load_tile, offsets, own_tile, store_tile, suited_tile
+from tilemove.triton_kernels.simt.tiles import CONFIGS, load_tile, offsets, own_tile, row_offsets, store_tile, suited_tile
 from tilemove.triton_kernels.tuning import autotune, closest_to, jit
 
 
@@ -21,7 +21,7 @@ def slice_v3_kernel(
     """
     first, column, word = own_tile(width, INDEX, WORDS, ROWS, COLUMNS)
     row = first + tl.arange(0, ROWS)[:, None]
-    x_row, y_row = offsets(row, row_axes)
+    x_row, y_row = row_offsets(row, row_axes, WORDS)
     x_column, y_column = offsets(column, column_axes)
     mask = (row < height) & (column < width)
     words = load_tile(x_ptr + ((x_offset + x_row + x_column) * WORDS + word), mask, None, WORDS, TRANSPOSED)

@@ -2,7 +2,7 @@
 
 import triton.language as tl
 
-from tilemove.triton_kernels.simt.checks import BAD_INDEX, BAD_PLACE, check_offsets, require
+from tilemove.triton_kernels.simt.checks import BAD_INDEX, BAD_PLACE, check_offsets, is_spare, require
 from tilemove.triton_kernels.simt.rows import CONFIGS, copy_rows, load_index, suited_tile
 from tilemove.triton_kernels.simt.segments import find_segments
 from tilemove.triton_kernels.simt.tiles import own_tile
@@ -25,6 +25,9 @@ def table_segments_kernel(
 
     If it SCATTERS, the table is y. Otherwise the table is x, and a row with no partner is zeros.
     """
+    if is_spare(segments):
+        check_offsets(offsets_ptr, offsets_stride, segments, rows, errors_ptr, CHECK)
+        return
     first, column, word = own_tile(width, INDEX, WORDS, ROWS, COLUMNS)
     row = first + tl.arange(0, ROWS)
     segment, low, _, inside = find_segments(
@@ -47,6 +50,5 @@ def table_segments_kernel(
         x_ptr, x_row, found, y_ptr, y_row, row < rows, column, word, width, column_axes, None if SCATTERS else 0,
         WORDS, DOWN,
     )
-    check_offsets(offsets_ptr, offsets_stride, segments, rows, errors_ptr, CHECK, ROWS)
     require((page < limit) | ~wanted, BAD_INDEX, errors_ptr, CHECK)
     require(in_page | ~wanted, BAD_PLACE, errors_ptr, CHECK)

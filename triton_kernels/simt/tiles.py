@@ -52,6 +52,26 @@ def offsets(number: tl.tensor, axes: tl.tuple) -> tuple:
 
 
 @triton.jit
+def once_per_row(values: tl.tensor, WORDS: tl.constexpr) -> tl.tensor:
+    """Return a value for each row of a tile, having passed them through shared memory if its words are single.
+
+    A thread then has words in up to 16 rows, and Triton would have it work out the value for each of those itself.
+    """
+    if WORDS == 1 and values.numel > 1:
+        values = tl.reshape(tl.gather(tl.ravel(values), tl.arange(0, values.numel), 0), values.shape)
+    return values
+
+
+@triton.jit
+def row_offsets(row: tl.tensor, axes: tl.tuple, WORDS: tl.constexpr) -> tuple:
+    """Return the `offsets` of a tile's rows. The threads share the divisions, if there are any."""
+    x, y = offsets(row, axes)
+    if len(axes) > 1:
+        x, y = once_per_row(x, WORDS), once_per_row(y, WORDS)
+    return x, y
+
+
+@triton.jit
 def _in_thread_order(tile: tl.tensor, WORDS: tl.constexpr, DOWN: tl.constexpr) -> tl.tensor:
     """Flatten a tile of single words, so that neighbouring threads take neighbours along its rows, or DOWN them."""
     if WORDS == 1:

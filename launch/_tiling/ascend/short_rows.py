@@ -38,7 +38,7 @@ class ShortRows(NamedTuple):
 
 def short_rows(backend: Backend, rows: Rows, indexes: list[Layout], spans: int = 1) -> ShortRows | None:
     """Return the call on chip, or None if that cannot serve it or would be far slower. `spans` share the buffer."""
-    if 2 * max(rows.reach, rows.count) >= NARROW_LIMIT or not all(index.is_unit_stepped for index in indexes):
+    if 2 * (rows.reach + rows.count) >= NARROW_LIMIT or not all(index.is_unit_stepped for index in indexes):
         return None
     planned = [_pair(backend, rows, pair, max(spans, len(rows.pairs))) for pair in rows.pairs]
     keys, *values = pairs = [pair for pair in planned if pair] or [ShortRows({}, 0)]

@@ -1,6 +1,7 @@
 """Planning a copy, a roll or a pad. Each has one kernel, whatever the layout."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from tilemove.launch._plan.fill import fill_pattern
 from tilemove.launch._plan.layout import VECTOR_BYTES, Axis, base_word, volume
@@ -8,6 +9,7 @@ from tilemove.launch._runtime.backends import Backend
 from tilemove.launch._runtime.launch import Launch
 from tilemove.launch._tiling.moves import Move, padded_to
 from tilemove.launch._tiling.simt import matrix
+from tilemove.triton_kernels.simt.flat_roll import flat_roll_kernel
 from tilemove.triton_kernels.simt.pad import pad_kernel
 from tilemove.triton_kernels.simt.roll import roll_kernel
 from tilemove.triton_kernels.simt.slice_v3 import slice_v3_kernel
@@ -18,9 +20,8 @@ def strided_move(backend: Backend, move: Move, rolls: bool = False) -> Launch:
     # Each width of word costs a compilation, which a small call does not repay.
     element, axes, offsets = move.in_words(base_word(*move.layouts)).widest(VECTOR_BYTES, move.layouts, size_class > 0)
     axes = axes or [Axis(1, 1, 1)]
-    columns, rows = ([axes[k] for k in numbers] for numbers in matrix.columns_and_rows(axes))
-    kernel = pad_kernel if move.fill else roll_kernel if rolls else slice_v3_kernel
-    as_tuples = _padded if move.fill else _rolled if rolls else matrix.as_tuples
+    columns, rows = ([axes[k] for k in numbers] for numbers in matrix.columns_and_rows(axes, size_class))
+    kernel, as_tuples = _kernel(move, rolls)
     height, width = volume(rows), volume(columns)
     return Launch(
         kernel, lambda tile: matrix.count_tiles(height, width, tile),
@@ -31,6 +32,15 @@ def strided_move(backend: Backend, move: Move, rolls: bool = False) -> Launch:
         WORDS=matrix.words_in(element), TRANSPOSED=bool(move.x) and matrix.is_transposed(columns, rows, element),
         size_class=size_class,
     )
+
+
+def _kernel(move: Move, rolls: bool) -> tuple[Any, Callable[[Sequence[Axis]], tuple[tuple[int, ...], ...]]]:
+    """Return the kernel for a move, and the function that puts axes as that kernel takes them."""
+    if move.wraps:
+        return flat_roll_kernel, matrix.as_tuples
+    if move.fill:
+        return pad_kernel, _padded
+    return (roll_kernel, _rolled) if rolls else (slice_v3_kernel, matrix.as_tuples)
 
 
 def _rolled(axes: Sequence[Axis]) -> tuple[tuple[int, ...], ...]:

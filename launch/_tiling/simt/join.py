@@ -14,8 +14,9 @@ def join(backend: Backend, call: Join) -> Launch:
     plan = call.in_words(base_word(*call.layouts)).widest(VECTOR_BYTES, call.layouts, size_class > 0)
     plan = plan.without_single_axes()
     boxes, element, count = plan.boxes(), plan.word, len(call.pieces)
-    typical = [axis._replace(size=shared.mean_size) for axis, shared in zip(boxes[0], plan.axes, strict=True)]
-    columns, rows = matrix.columns_and_rows(typical)
+    largest = max(boxes, key=volume)
+    typical = [axis._replace(size=shared.mean_size) for axis, shared in zip(largest, plan.axes, strict=True)]
+    columns, rows = matrix.columns_and_rows(typical, size_class)
 
     def picked(box: list[Axis], numbers: list[int]) -> list[Axis]:
         return [box[k] for k in numbers]

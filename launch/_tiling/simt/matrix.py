@@ -19,12 +19,13 @@ def _nearness_in_x(axis: Axis) -> tuple[bool, int]:
     return axis.x == 0, abs(axis.x)
 
 
-def columns_and_rows(axes: Sequence[Axis]) -> tuple[list[int], list[int]]:
+def columns_and_rows(axes: Sequence[Axis], size_class: int) -> tuple[list[int], list[int]]:
     """Return the numbers of the axes that make the columns, in y's order, and of those that make the rows, in x's."""
     in_x = sorted(range(len(axes)), key=lambda k: _nearness_in_x(axes[k]))
     moving = [k for k in in_x if axes[k].x]
     split, long_enough = 1, LONG_ROW if moving == sorted(moving) else PERMUTED_ROW
-    while volume(axes[:split]) < long_enough and volume(axes[split + 1:]) >= FEW_ROWS:
+    fewest_rows = FEW_ROWS if size_class else 2  # one plan then serves small batches of any size
+    while volume(axes[:split]) < long_enough and volume(axes[split + 1:]) >= fewest_rows:
         split += 1
     return list(range(min(split, len(axes)))), [k for k in in_x if k >= split]
 
@@ -51,10 +52,10 @@ def words_in(element: int) -> int:
     return cdiv(element, WIDEST_WORD)
 
 
-def index_type(layouts: Sequence[Layout], reach: int = 0) -> Any:
-    """Return int32 if it holds the sum of any two offsets, or numbers up to `reach`. The 950 divides no larger one."""
-    is_narrow = 2 * reach < NARROW_LIMIT and all(fits_int32(layout.word_bytes, layout) for layout in layouts)
-    return tl.int32 if is_narrow else tl.int64
+def index_type(layouts: Sequence[Layout], *reaches: int) -> Any:
+    """Return int32 if it holds the sum of any two offsets, or numbers up to `reaches`. The 950 divides no larger one."""
+    offsets_fit = all(fits_int32(layout.word_bytes, layout) for layout in layouts)
+    return tl.int32 if offsets_fit and all(2 * reach < NARROW_LIMIT for reach in reaches) else tl.int64
 
 
 def tiles_across(width: int, tile: Arguments) -> int:

@@ -10,7 +10,9 @@ from tilemove.launch._runtime.launch import Launch
 from tilemove.launch._tiling.moves import Rows, Words, for_values
 from tilemove.launch._tiling.simt import matrix
 from tilemove.triton_kernels.simt import indexed_rows, jagged, kv_cache, roll_rows, table_segments, windows
+from tilemove.triton_kernels.simt.checks import spare_programs
 
+LINE_BYTES = 128
 KERNELS = {
     "gather_rows": indexed_rows.gather_rows_kernel, "scatter_rows": indexed_rows.scatter_rows_kernel,
     "gather_kv_cache": kv_cache.gather_kv_cache_kernel, "roll_rows": roll_rows.roll_rows_kernel,
@@ -32,9 +34,10 @@ def move_rows(backend: Backend, name: str, rows: Rows, indexes: dict[str, Layout
         args |= _image_axes(args)
     pointers = [arg for arg in args.values() if isinstance(arg, Layout)]
     width = max(keys["width"], values[0]["width"]) if values else keys["width"]
+    spare = spare_programs(offsets.numel) if (offsets := indexes.get("offsets")) else 0
     return Launch(
-        KERNELS[name], lambda tile: matrix.count_tiles(rows.count, width, tile), **args,
-        INDEX=matrix.index_type(pointers, max(rows.reach, rows.count)), WORDS=matrix.words_in(words[0].word),
+        KERNELS[name], lambda tile: matrix.count_tiles(rows.count, width, tile) + spare, **args,
+        INDEX=matrix.index_type(pointers, rows.reach, rows.count), WORDS=matrix.words_in(words[0].word),
         DOWN=_down(rows, words[0]), size_class=size_class,
     )
 
@@ -62,8 +65,14 @@ def _down(rows: Rows, words: Words) -> str | None:
     """Return the side on which rows lie closer together than a row's own words do."""
     if not words.axes or words.word > WIDEST_WORD:
         return None
-    in_x = 0 < words.named[rows.x_names[-1]] < min(axis.x for axis in words.axes)
-    in_y = words.named[rows.y_names[-1]] < words.axes[0].y
+
+    def is_down(row_stride: int, stride: int) -> bool:
+        """At most `stride` rows lie side by side, so with a short one a warp touches fewer lines along the row."""
+        return row_stride < stride and stride * stride * words.word > LINE_BYTES
+
+    x_stride, y_stride = (words.named[names[-1]] for names in (rows.x_names, rows.y_names))
+    in_x = x_stride > 0 and is_down(x_stride, min(axis.x for axis in words.axes))
+    in_y = is_down(y_stride, words.axes[0].y)
     return "both" if in_x and in_y else "x" if in_x else "y" if in_y else None
 
 

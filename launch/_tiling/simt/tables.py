@@ -8,6 +8,7 @@ from tilemove.launch._runtime.launch import Arguments, Launch
 from tilemove.launch._tiling.simt.matrix import index_type
 from tilemove.launch._tiling.tables import Slots, Step
 from tilemove.triton_kernels.simt.advance_step import advance_step_kernel, advance_step_speculative_kernel
+from tilemove.triton_kernels.simt.checks import spare_programs
 from tilemove.triton_kernels.simt.ragged import ragged_range_kernel, slot_mapping_kernel
 from tilemove.triton_kernels.sizes import cdiv
 
@@ -19,13 +20,13 @@ def _vectors(**layouts: Layout | None) -> dict[str, Any]:
 
 
 def _row_tiles(tile: Arguments) -> int:
-    return cdiv(tile["rows"], tile["ROWS"])
+    return cdiv(tile["rows"], tile["ROWS"]) + spare_programs(tile["segments"] + 1)
 
 
 def advance_step(backend: Backend, step: Step) -> Launch:
     args = _vectors(**step.tensors) | {
         "requests": step.requests, "width": step.table.shape[1], "PAGE_SIZE": step.page_size,
-        "INDEX": index_type([*step.tensors.values()], max(step.reach, step.page_size)), "size_class": step.size_class,
+        "INDEX": index_type([*step.tensors.values()], step.reach, step.page_size), "size_class": step.size_class,
     }
     if step.entries:
         kernel, args = advance_step_speculative_kernel, args | step.row_strides() | {"entries": step.entries}
