@@ -15,7 +15,7 @@ BAD_PLACE, BAD_BLOCK, BAD_COUNT = map(tl.constexpr, (faults.PLACE, faults.BLOCK,
 BAD_TOTAL, BAD_SAMPLE, OVERFLOW = map(tl.constexpr, (faults.TOTAL, faults.SAMPLE, faults.OVERFLOW))
 REPORTED = tl.constexpr(faults.REPORTED)
 # A core reads up to FEW offsets one by one, and more as vectors of CHECKED.
-FEW, CHECKED = tl.constexpr(16), tl.constexpr(1024)
+FEW, CHECKED = tl.constexpr(48), tl.constexpr(1024)
 
 
 @triton.jit
@@ -47,10 +47,11 @@ def check_offsets(
                 for start in range(first, stop, CHECKED):
                     count = tl.minimum(stop - start, CHECKED).to(tl.int32)
                     low = narrowed(load_run(offsets_ptr + start, count, CHECKED))
-                    high = narrowed(load_run(offsets_ptr + start + 1, count, CHECKED))
+                    # One that int32 cannot hold is found when it is `low`, or `last`.
+                    high = load_run(offsets_ptr + start + 1, count, CHECKED).to(tl.int32)
                     is_bad |= tl.min((high - low | low) & below(lane, count), 0) < 0
                 first, last = stop, tl.load(offsets_ptr + stop)
         for entry in range(first, stop):
             following = tl.load(offsets_ptr + offset(tl.cast(entry, tl.int64) + 1, stride))
             is_bad, last = is_bad | (following < last), following
-        report(is_bad | (last > length), BAD_OFFSETS, errors_ptr)
+        report(is_bad | (last < 0) | (last > length), BAD_OFFSETS, errors_ptr)

@@ -89,6 +89,13 @@ def take_matrices(
 
 
 @triton.jit
+def even_height(batch: tl.tensor, ROWS: tl.constexpr) -> tl.tensor:
+    """Return the matrices of a tile. A nearly empty last tile would leave the cores that take it idle."""
+    matrices = 1 if batch is None else batch
+    return count_tiles(matrices, 0, count_tiles(matrices, 0, ROWS))
+
+
+@triton.jit
 def count_matrix_tiles(batch: tl.tensor, outer_size: tl.tensor, MORE: tl.constexpr, ROWS: tl.constexpr) -> tl.tensor:
     return count_tiles(1 if batch is None else batch, 0, ROWS) * count_outer(outer_size, MORE)
 

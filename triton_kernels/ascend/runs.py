@@ -71,7 +71,11 @@ def row_block(
     LINES: tl.constexpr,
 ) -> tuple:
     """Return pointers to a block in row 0 of x and of y, its mask, and whether a row has such a block at all."""
-    rest, column, _, columns = take_tile(block, width, 0, RUN)
+    if (lines is None) & (len(MORE.value) == 0):  # the usual row, whose block takes no division to find
+        column = block * RUN
+        rest, columns = (column >= width).to(tl.int64), tl.minimum(width - column, RUN).to(tl.int32)
+    else:
+        rest, column, _, columns = take_tile(block, width, 0, RUN)
     mask = True
     if RUN > 1:
         column, mask = column + tl.arange(0, RUN), tl.arange(0, RUN) < columns

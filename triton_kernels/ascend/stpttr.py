@@ -19,6 +19,7 @@ from tilemove.triton_kernels.ascend.boxes import (
 from tilemove.triton_kernels.ascend.lines import (
     LINE_CONFIGS,
     count_matrix_tiles,
+    even_height,
     held,
     line_box,
     packed_origin,
@@ -47,12 +48,13 @@ def stpttr_kernel(
     POSITIONS: tl.constexpr = COLUMNS * 8 // (y_ptr.dtype.element_ty.primitive_bitwidth if IS_DENSE else 8 * BLOCK)
     tiles = count_tiles(n, 0, POSITIONS) * n * count_matrix_tiles(batch, outer_size, MORE, ROWS)
     first_tile, last_tile = own_share(tiles)
+    height = even_height(batch, ROWS)
     for tile in range(first_tile, last_tile):
         rest, first, _, _length = take_tile(tile, n, 0, POSITIONS)
         rest, turn = div_mod(rest, n)
         line = tl.where((turn & 1) == 0, turn >> 1, n - 1 - (turn >> 1))  # long and short in turn, to even the loads
         x_at, y_at, matrices = take_matrices(
-            rest, batch, x_batch_stride, y_batch_stride, outer_size, x_outer_stride, y_outer_stride, MORE, ROWS
+            rest, batch, x_batch_stride, y_batch_stride, outer_size, x_outer_stride, y_outer_stride, MORE, height
         )
         x, y = x_ptr + (x_at + offset(packed_origin(line, n, GROWING, SKIP), packed_stride)), y_ptr + y_at
         along = y + offset(line, line_stride)

@@ -10,6 +10,7 @@ from tilemove.triton_kernels.ascend.boxes import BLOCK, load, offset, own_share
 from tilemove.triton_kernels.ascend.lines import (
     LINE_CONFIGS,
     count_matrix_tiles,
+    even_height,
     held,
     line_box,
     packed_origin,
@@ -46,11 +47,12 @@ def strttp_kernel(
     POSITIONS: tl.constexpr = COLUMNS * 8 // (y_ptr.dtype.element_ty.primitive_bitwidth if IS_DENSE else 8 * BLOCK)
     slots, pairs = pair_tiles(n, 1, POSITIONS)
     first_tile, last_tile = own_share(slots * pairs * count_matrix_tiles(batch, outer_size, MORE, ROWS))
+    height = even_height(batch, ROWS)
     for tile in range(first_tile, last_tile):
         rest, line, first, exists = take_strip(tile, n, GROWING, 1, POSITIONS)
         if exists:
             x_at, y_at, matrices = take_matrices(
-                rest, batch, x_batch_stride, y_batch_stride, outer_size, x_outer_stride, y_outer_stride, MORE, ROWS
+                rest, batch, x_batch_stride, y_batch_stride, outer_size, x_outer_stride, y_outer_stride, MORE, height
             )
             low, high = held(line, n, GROWING, SKIP)
             start, count = within(first, low, high, POSITIONS)

@@ -30,7 +30,8 @@ def outer_arguments(axes: Sequence[Axis]) -> dict[str, Any]:
 
 def blocks_along(axis: Axis, block: int) -> int:
     """Return about how many tiles an axis takes. None of them crosses a wrap, or the edge of a margin."""
-    return cdiv(axis.size, block) + (2 if axis.kept else 1 if axis.shift else 0)
+    margins = (axis.shift > 0) + (axis.kept is not None and axis.shift + axis.kept < axis.size)
+    return cdiv(axis.size, block) + margins
 
 
 def count_boxes(axes: Sequence[Axis], width: int, height: int) -> int:

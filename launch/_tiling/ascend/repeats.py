@@ -61,8 +61,10 @@ def feeds_repeat(backend: Backend, out: Layout, feeds: Layout, repeats: Layout) 
     word, axes, strides = whole_words(rows, (x, y))
     args |= strides | {name: stride_argument(strides[name]) for name in ("x_stride", "y_stride")}
     args |= row_axes(axes) if axes else {"MORE": ()}
+    run, *outer = axes or [Axis(1, 1, 1)]
+    run_bytes = run.size * (word if (run.x, run.y) == (1, 1) else BUFFER_BLOCK)  # in the buffer
     launch = Launch(
-        feeds_repeat_kernel, lambda tile: chunks * batch * cdiv(y.row_bytes(2), tile["COLUMNS"]),
+        feeds_repeat_kernel, lambda tile: chunks * batch * cdiv(run_bytes, tile["COLUMNS"]) * volume(outer),
         x_ptr=x.as_words(word), y_ptr=y.as_words(word), **args, counts_stride=counts.step, chunks=chunks,
         COUNTS=REPEATED_COUNTS,
     )
