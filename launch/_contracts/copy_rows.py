@@ -1,6 +1,5 @@
 """`copy_rows`. The operator takes a pair of tensors as `target` and `second_target`, and likewise the sources."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -84,14 +83,18 @@ def _reference(
     pairs = [(y, x) for y, x in ((target, source), (second_target, second_source)) if y is not None and y.numel()]
     count = len(source_index if target_index is None else target_index)
 
-    def moves() -> Iterator[tuple[torch.Tensor, torch.Tensor, torch.Tensor]]:
-        for (piece,) in pieces(count):
-            written, read = _rows(piece, target_index, source_index, limits)
-            yield from ((y, written, x.index_select(0, read)) for y, x in pairs if len(read))
-
-    reads_first = any(overlap(y, x) for y, _ in pairs for _, x in pairs)
-    for y, written, rows in list(moves()) if reads_first else moves():
-        y[written] = rows
+    if any(overlap(y, x) for y, _ in pairs for _, x in pairs):  # so read all before any is written
+        written, read = _rows(slice(0, count), target_index, source_index, limits)
+        for y, rows in [(y, x.index_select(0, read)) for y, x in pairs if len(read)]:
+            y[written] = rows
+        return
+    for (piece,) in pieces(count):
+        written, read = _rows(piece, target_index, source_index, limits)
+        for y, x in pairs if len(read) else ():
+            if target_index is None and len(read) == piece.stop - piece.start:
+                torch.index_select(x, 0, read, out=y[piece])
+            else:
+                y[written] = x.index_select(0, read)
 
 
 COPY_ROWS = Op(

@@ -53,7 +53,7 @@ def validated(kernel: Any, configs: Sequence[triton.Config] | None) -> list[trit
         raise TypeError(f"kernel must be one of tilemove.triton_kernels', as `explain` gives it; got {kernel!r}")
     name = name_of(kernel)
     if not isinstance(kernel, Autotuner):
-        sums = any(part in name for part in ("segment_sum", "counts"))
+        sums = any(part in name for part in ("sum", "counts"))
         reason = "it fixes the order of a sum" if sums else "it must fit the chip's buffer with what it gathers from"
         raise ValueError(f"{name} takes no configs: the launcher chooses its tile, because {reason}")
     if configs is None:

@@ -14,6 +14,7 @@ from tilemove.perf.cases.workload import same_bits, usual
 
 # Their data is an index, which is read once and is not itself moved.
 ON_INDICES = ("advance_step", "slot_mapping", "ragged_range")
+ROW_SUMS = "segment_sum", "sum_by_index"
 
 
 class Observed:
@@ -40,7 +41,7 @@ class Observed:
         for tensor in (named[name] for name in (*operator.written, *operator.outs) if named[name] is not None):
             self._state.append((tensor, usual(tensor.detach()).clone()))
         self.nbytes += _useful_bytes(operator, named)
-        self.adds |= operator.name in ("segment_sum", "tpttr_symmetric_backward")
+        self.adds |= operator.name in (*ROW_SUMS, "tpttr_symmetric_backward")
 
     def restore(self) -> None:
         with torch.inference_mode():  # a tensor may have been made in that mode
@@ -88,4 +89,4 @@ def _useful_bytes(operator: EagerOp, named: dict[str, Any]) -> int:
     read = sum(x.nbytes for x in data.values())
     if operator.name in ON_INDICES:
         return written + sum(tensor.nbytes for tensor in (data | tensors).values() if tensor.ndim == 1)
-    return indices + written + (read if operator.name == "segment_sum" else min(read, written))
+    return indices + written + (read if operator.name in ROW_SUMS else min(read, written))

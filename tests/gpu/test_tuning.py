@@ -12,7 +12,6 @@ from triton.errors import TritonError
 from tests.gpu.processes import new_process, roll
 from tests.oracles import advance_step as decoding
 from tests.samples import BATCHED, oracles
-from tests.support import TargetMissed, missed
 from tilemove import launch
 from tilemove.launch._runtime import winners
 from tilemove.perf import _cli
@@ -322,17 +321,14 @@ def test_a_decode_steps_calls_neither_wait_nor_allocate_and_replay_with_new_valu
 
 @pytest.mark.parametrize("workload", BATCHED.values(), ids=BATCHED)
 @pytest.mark.long
-def test_batch_sizes_1_to_300_need_few_variants_and_tuning_runs(request, gpu, workload):
+def test_batch_sizes_1_to_300_need_few_variants_and_tuning_runs(gpu, workload):
     gpu.executing, variants = False, set()
     for batch in range(1, 301):
         workload(batch)
         variants |= {launched.compiled.hash for launched in gpu.launches}
         gpu.launches.clear()
     assert 1 <= len(variants) <= 12 and len(winners._known) <= 4
-    if workload is BATCHED["flat roll of odd rows"]:
-        request.applymarker(missed("its length takes four alignments, and each is tuned over three configs"))
-    if len(variants) + len(winners._known) > 12:
-        raise TargetMissed(f"{len(variants)} variants and {len(winners._known)} tuning runs")
+    assert len(variants) + len(winners._known) <= 12
 
 
 def masks(dtype):

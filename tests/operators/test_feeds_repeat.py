@@ -1,3 +1,5 @@
+import contextlib
+
 import numpy
 import pytest
 import torch
@@ -24,6 +26,7 @@ from tests.support import (
     tensor,
 )
 from tilemove import launch
+from tilemove.launch._runtime import backends
 
 pytestmark = on_both_paths
 HUGE = (1 << 63) - 1
@@ -71,7 +74,14 @@ def test_100_000_counts():
 
 
 def test_a_count_that_float32_cannot_hold():
-    result = launch.feeds_repeat(tensor([1, 2], dtype=torch.uint8), tensor([2**24 + 1, 1]), 2**24 + 3).cpu()
+    with contextlib.ExitStack() as stack:
+        if backends.for_device(device()).interpret:  # which takes as long for a small tile as for a large one
+            from triton import Config
+
+            from tilemove.triton_kernels.simt.feeds_repeat import feeds_repeat_kernel
+
+            stack.enter_context(launch.configs(feeds_repeat_kernel, [Config({"ROWS": 1 << 18, "COLUMNS": 1})]))
+        result = launch.feeds_repeat(tensor([1, 2], dtype=torch.uint8), tensor([2**24 + 1, 1]), 2**24 + 3).cpu()
     assert bool((result[:2**24 + 1] == 1).all()) and result[2**24:].tolist() == [1, 2, 0]
 
 

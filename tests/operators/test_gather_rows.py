@@ -92,11 +92,28 @@ def test_refusals_write_nothing(x, index, error, message):
     assert out.unchanged()
 
 
+@pytest.fixture(params=["scanned", "sorted"])
+def summing(request, monkeypatch):
+    if request.param == "sorted":
+        monkeypatch.setattr("tilemove.launch._contracts.gather_rows.SCANNED_INDICES", 0)
+
+
 @each_target
 @pytest.mark.parametrize(("row", "layout"), [((), "contiguous"), ((256,), "contiguous"), ((2, 3), "transposed")])
-def test_the_gradient_adds_repeated_rows(tiling, row, layout):
+def test_the_gradient_adds_repeated_rows(tiling, summing, row, layout):
     index = [*drawn(200, 69), *[3] * 150, -1, 70, 2**40]
     check_gradient(*call([index[k] for k in torch.randperm(len(index))]), (70, *row), torch.bfloat16, layout)
+
+
+@each_target
+@pytest.mark.parametrize(("indices", "dtype", "row"), [
+    (1, torch.float16, (520,)), (129, torch.complex64, (3,)), (513, torch.float32, (257,)), (2048, torch.float32, (1,)),
+])
+def test_a_small_gradient_takes_one_launch_on_a_gpu(tiling, indices, dtype, row):
+    with launch.explain() as launches:
+        check_gradient(*call([*drawn(indices - 1, 32), 7]), (33, *row), dtype)
+    if backends.for_device(device()).kernels == "simt":
+        assert [each.name for each in launches if "sum" in each.name] == ["simt.sum_by_index.sum_by_index_kernel"]
 
 
 @pytest.mark.parametrize(("index", "rows"), [([], 3), ([-1], 0)])
@@ -110,13 +127,15 @@ def test_ascends_gradient_sorts_floats_where_they_are_exact(tiling, monkeypatch,
     sort, keys = torch.Tensor.sort, []
     monkeypatch.setattr(torch.Tensor, "sort", lambda x, **options: keys.append(x.dtype) or sort(x, **options))
     monkeypatch.setattr("tilemove.launch._contracts.gather_rows.EXACT_IN_FLOAT32", exact_up_to)
+    monkeypatch.setattr("tilemove.launch._contracts.gather_rows.SCANNED_INDICES", 0)
     check_gradient(*call([4, -1, 0, 4, 2**40]), (5, 2))
-    is_npu = backends.for_device(device()).is_npu
-    assert keys == [torch.float32 if is_npu and exact_up_to == 5 else torch.int16]
+    backend = backends.for_device(device())
+    key = torch.float32 if backend.is_npu and exact_up_to == 5 else torch.int16
+    assert keys == ([] if backend is backends.TORCH else [key])
 
 
-def test_the_gradient_repeats_to_the_bit():
-    x, index = torch.zeros(3, 5).to(device()).requires_grad_(), tensor(drawn(900, 2))
+def test_the_gradient_repeats_to_the_bit(summing):
+    x, index = torch.zeros(20, 5).to(device()).requires_grad_(), tensor(drawn(900, 19))
     grad = torch.randn(900, 5).to(device())
     assert torch.equal(*(torch.autograd.grad(launch.gather_rows(x, index), x, grad)[0] for _ in range(2)))
 

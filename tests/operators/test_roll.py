@@ -6,10 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.oracles.roll import call, check
+from tests.oracles.roll_forms import with_fill
 from tests.strategies import check_anywhere, shapes
 from tests.support import (
     DTYPES,
     LAYOUTS,
+    check_move,
     device,
     each_target,
     each_tiling,
@@ -53,6 +55,19 @@ def test_layouts_as_input_and_as_out(tiling, layout, shifts, dims):
 def test_every_flat_shift_borrows_across_strided_axes(tiling):
     for shift in range(25):
         check((2, 3, 4), shift, None, layout="transposed", out_layout="padded")
+
+
+@each_target
+@pytest.mark.parametrize(("shape", "layout"), [((2, 3, 4), "transposed"), ((3, 32), "padded")])
+def test_a_flat_shift_wraps_around_a_contiguous_result(tiling, shape, layout):
+    for shift in (-24, -7, 1, 16, 23, 2**40):
+        check(shape, shift, None, layout=layout)
+        check_move(*with_fill(shift, None), shape, layout=layout)
+
+
+@each_target
+def test_a_large_flat_roll_of_short_strided_rows(tiling):
+    check((3, 3000, 4), -34, None, torch.float16, "transposed")
 
 
 @each_target

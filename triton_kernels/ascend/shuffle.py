@@ -111,8 +111,8 @@ def shuffle_kernel(
     x_row_stride: tl.tensor, y_row_stride: tl.tensor,
     outer_size: tl.tensor, outer_cut: tl.tensor, outer_kept: tl.tensor, x_outer_stride: tl.tensor,
     y_outer_stride: tl.tensor,
-    MORE: tl.constexpr, GAPS: tl.constexpr, REVERSED: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
-    LINES: tl.constexpr, SPAN: tl.constexpr,
+    MORE: tl.constexpr, GAPS: tl.constexpr, REVERSED: tl.constexpr, ZEROS: tl.constexpr, ROWS: tl.constexpr,
+    COLUMNS: tl.constexpr, LINES: tl.constexpr, SPAN: tl.constexpr,
 ) -> None:
     """As `roll_kernel` or, given a `fill`, as `pad_kernel`. The `per_*` are reciprocals.
 
@@ -120,7 +120,7 @@ def shuffle_kernel(
     cell's sizes are x's, and the other axes have x's as `*_kept`. With GAPS, the words of a run that no index reaches
     become zero. REVERSED says that x descends along the cells or the rows. `x_offset` is that of a cell's lowest word,
     and its highest is `cell_reach` places further. In a full tile, index 0 of every axis is at the place `origin`.
-    An axis of MORE is `(size, cut, kept, x stride, y stride)`.
+    An axis of MORE is `(size, cut, kept, x stride, y stride)`. ZEROS says that `fill` is 0, which saves a pass.
     """
     column, at, inside = tl.arange(0, COLUMNS), origin, tl.full((), -1, tl.int32)
     lane, at, inside = _take_digit(column, at, inside, cells, cells_shift, cells_place, period, per_period, fill, GAPS)
@@ -135,7 +135,7 @@ def shuffle_kernel(
         at = at + (row * rows_place)[:, None]
     places = clamp(at, LINES * SPAN - 1)
     if fill is not None:
-        filling = tl.broadcast(fill_words(fill, column, y_ptr), places)[0]
+        filling = tl.broadcast(fill_words(None if ZEROS else fill, column, y_ptr), places)[0]
         margins = filling & ~from_x
 
     tiles = _count_blocks(cells, cells_cut, cells_kept, tile_cells) * _count_blocks(rows, rows_cut, rows_kept, ROWS)

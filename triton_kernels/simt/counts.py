@@ -16,6 +16,17 @@ def clamped(counts: tl.tensor, limit: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
+def first_past(ends: tl.tensor, row: tl.tensor) -> tl.tensor:
+    """Return for each row the first of the rising `ends` that is past it, by bisection. There are up to 2,048."""
+    found = tl.full(row.shape, -1, tl.int32)
+    for level in tl.static_range(1, 12):
+        if ends.numel >> level > 0:
+            probe = found + (ends.numel >> level)
+            found = tl.where(tl.gather(ends, probe, 0) <= row, probe, found)
+    return found + 1
+
+
+@triton.jit
 def block_start(ends_ptr: tl.tensor, block: tl.tensor, limit: tl.tensor) -> tl.tensor:
     """Return the sum of the counts before a block. With no `ends`, there is only one."""
     start = tl.zeros((), tl.int64)

@@ -4,7 +4,7 @@ import triton
 import triton.language as tl
 
 from tilemove.triton_kernels.simt.checks import BAD_COUNT, BAD_TOTAL, require
-from tilemove.triton_kernels.simt.counts import LARGEST, block_start, clamped, find_block
+from tilemove.triton_kernels.simt.counts import LARGEST, block_start, clamped, find_block, first_past
 from tilemove.triton_kernels.simt.tiles import load_tile, offsets, once_per_row, store_tile, suited_columns
 from tilemove.triton_kernels.tuning import Arguments, autotune, closest_to, jit
 
@@ -22,17 +22,6 @@ def _suited_tile(args: Arguments) -> dict[str, int]:
     columns = 1 if width == 1 else suited_columns(width, args["size_class"], words // 4)
     tallest = 2 * args["COUNTS"] if args["rows"] < FEW_COPIES * args["n"] else 1024
     return {"COLUMNS": columns, "ROWS": min(words // columns, tallest)}
-
-
-@triton.jit
-def _first_past(ends: tl.tensor, row: tl.tensor) -> tl.tensor:
-    """Return for each row the first of the rising `ends` that is past it, by bisection in registers."""
-    found = tl.full(row.shape, -1, tl.int32)
-    for level in tl.static_range(1, 11):
-        if ends.numel >> level > 0:
-            probe = found + (ends.numel >> level)
-            found = tl.where(tl.gather(ends, probe, 0) <= row, probe, found)
-    return found + 1
 
 
 @autotune(CONFIGS, **closest_to(_suited_tile))
@@ -75,7 +64,7 @@ def feeds_repeat_kernel(
         end = tl.maximum(tl.minimum(tl.max(sums, 0), stop), row)
         own_ends, length = clamped(sums - row, end - row).to(tl.int32), (end - row).to(tl.int32)
         for done in range(0, length, ROWS):
-            source = _first_past(own_ends, done + down)
+            source = first_past(own_ends, done + down)
             source = (block * COUNTS).to(INDEX) + (once_per_row(source, WORDS) if COLUMNS > 1 else source)
             target = row.to(INDEX) + done + down
             mask = (done + down < length)[:, None] & (column < width)

@@ -3,7 +3,15 @@
 import triton
 import triton.language as tl
 
-from tilemove.triton_kernels.simt.checks import BAD_BLOCK, BAD_INDEX, BAD_PLACE, OVERFLOW, check_offsets, is_spare, require
+from tilemove.triton_kernels.simt.checks import (
+    BAD_BLOCK,
+    BAD_INDEX,
+    BAD_PLACE,
+    OVERFLOW,
+    check_offsets,
+    is_spare,
+    require,
+)
 from tilemove.triton_kernels.simt.rows import load_index
 from tilemove.triton_kernels.simt.segments import find_segments
 from tilemove.triton_kernels.simt.slots import fits, slot_in, split_position

@@ -2,7 +2,15 @@
 
 import triton.language as tl
 
-from tilemove.triton_kernels.simt.tiles import CONFIGS, load_tile, offsets, own_tile, row_offsets, store_tile, suited_tile
+from tilemove.triton_kernels.simt.tiles import (
+    CONFIGS,
+    load_tile,
+    offsets,
+    own_tile,
+    row_offsets,
+    store_tile,
+    suited_tile,
+)
 from tilemove.triton_kernels.tuning import autotune, closest_to, jit
 
 

@@ -18,7 +18,10 @@ from tilemove.triton_kernels.simt.slice_v3 import slice_v3_kernel
 def strided_move(backend: Backend, move: Move, rolls: bool = False) -> Launch:
     size_class = backend.size_class(move.nbytes)
     # Each width of word costs a compilation, which a small call does not repay.
-    element, axes, offsets = move.in_words(base_word(*move.layouts)).widest(VECTOR_BYTES, move.layouts, size_class > 0)
+    narrow = move.in_words(base_word(*move.layouts))
+    element, axes, offsets = narrow.widest(VECTOR_BYTES, move.layouts, size_class > 0)
+    if element == 8 and len(axes) == 1:  # in one long run, words of 4 bytes keep up with memory as well
+        element, axes, offsets = narrow.widest(4, move.layouts)
     axes = axes or [Axis(1, 1, 1)]
     columns, rows = ([axes[k] for k in numbers] for numbers in matrix.columns_and_rows(axes, size_class))
     kernel, as_tuples = _kernel(move, rolls)

@@ -53,7 +53,7 @@ def words_in(element: int) -> int:
 
 
 def index_type(layouts: Sequence[Layout], *reaches: int) -> Any:
-    """Return int32 if it holds the sum of any two offsets, or numbers up to `reaches`. The 950 divides no larger one."""
+    """Return int32 if it holds the sum of any two offsets, and each of `reaches`. The 950 divides no larger one."""
     offsets_fit = all(fits_int32(layout.word_bytes, layout) for layout in layouts)
     return tl.int32 if offsets_fit and all(2 * reach < NARROW_LIMIT for reach in reaches) else tl.int64
 

@@ -1,4 +1,4 @@
-"""Planning `feeds_repeat`, the sums of segments for its gradient, and the running sums of counts that both search."""
+"""Planning `feeds_repeat`, the sums of rows in gradients, and the running sums of counts that both search."""
 
 from typing import Any
 
@@ -13,6 +13,7 @@ from tilemove.launch._tiling.simt.rows import pair_arguments, widest_words
 from tilemove.triton_kernels.simt.counts import block_sums_kernel
 from tilemove.triton_kernels.simt.feeds_repeat import feeds_repeat_kernel
 from tilemove.triton_kernels.simt.segment_sum import join_segments_kernel, segment_sum_kernel
+from tilemove.triton_kernels.simt.sum_by_index import sum_by_index_kernel
 from tilemove.triton_kernels.sizes import cdiv, power_of_four, power_of_two
 
 X_NAMES, Y_NAMES = ["x_batch_stride", "x_stride"], ["y_batch_stride", "y_stride"]
@@ -102,3 +103,19 @@ def _summing_tile(backend: Backend, width: int, has_vectors: bool, n: int, rows:
         "COUNTS": counts, "STEPS": steps, "ROWS": min(numbers // columns, 64), "COLUMNS": columns, "short": short,
         "chunks": min(cdiv(n + rows, 1024 if backend.interpret else units), most_chunks),
     }
+
+
+def sum_by_index(backend: Backend, y: Layout, x: Layout, index: Layout) -> Launch:
+    word, number = base_word(x, numeric=True), float_name(x.dtype)
+    rows = Rows([(x, y)], ["x_stride"], ["y_stride"], y.shape[0])
+    words = rows.in_words((x, y), word).widest(VECTOR_BYTES, (x, y), half_way=False)
+    vector, width = words.word // word, volume(words.axes)
+    columns = min(power_of_four(max(width * vector, 16), 1024), 256 if vector == 1 else 512)
+    x, y = x.as_words(word), y.as_words(word)
+    return Launch(
+        sum_by_index_kernel, rows.count * cdiv(width * vector, columns), x_ptr=x, y_ptr=y, index_ptr=index,
+        index_stride=index.strides[0], indices=index.numel, x_stride=words.named["x_stride"], width=width,
+        column_axes=matrix.as_tuples(words.axes), FLOAT=number,
+        INDICES=2 * power_of_four(max(cdiv(index.numel, 2), 64), 1024), INDEX=matrix.index_type([x, y]), WORDS=vector,
+        ROWS=16, COLUMNS=columns,
+    )
