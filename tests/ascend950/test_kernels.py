@@ -5,7 +5,7 @@ import torch
 from torch.utils._pytree import tree_map_only
 
 from tests.ascend950 import compiler, standin
-from tests.oracles import advance_step, feeds_repeat, roll, slice, triangle
+from tests.oracles import advance_step, feeds_repeat, gather_rows, roll, slice, triangle
 from tests.support import Fenced, assert_same_bits, check_gradient, check_move, kernel_names
 from tilemove import launch
 from tilemove.perf import ops
@@ -169,6 +169,7 @@ GRADIENTS = {
     "slice_v3": (slice.call("slice_v3", (1, 2), (-1, 31)), (9, 70), torch.float16),
     "trttp": (triangle.call("trttp", "L"), (2, 70, 70), torch.float32),
     "symmetric tpttr": (triangle.call("tpttr", symmetric=True), (70 * 71 // 2,), torch.bfloat16),
+    "gather_rows": (gather_rows.call([3, -1, 0, *[2] * 20, 3]), (5, 40), torch.bfloat16),
     "feeds_repeat": (feeds_repeat.call([2, 0, 5, 1, 0, 9], 20), (6, 33), torch.float16),
     "feeds_repeat, skewed": (feeds_repeat.call([1, 3000, 0, 2], 3003), (4, 8), torch.float32),
 }
