@@ -1,4 +1,9 @@
-"""The kind of a move, in words: calls of one kind share a verdict on whether torch's kernel or ours is quicker."""
+"""The kind of a move, in words: calls of one kind share a verdict on whether torch's kernel or ours is quicker.
+
+Kinds tell apart the operator, the device, sizes by factors of four, the class of layout, 16-byte alignment and the
+element's width. Rounded down to powers of two, they also hold the length of a contiguous run, the number of tensors
+joined, and how much padding grows the result.
+"""
 
 from collections.abc import Sequence
 

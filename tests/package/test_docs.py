@@ -101,7 +101,7 @@ def anchors(page):
 
 def test_links_lead_somewhere():
     links, broken = 0, []
-    for page in [*(ROOT / name for name in ("README.md", "CONTRIBUTING.md", "CHANGELOG.md")), *ROOT.glob("docs/*.md")]:
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "figures/README.md"]:
         prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.DOTALL)
         for file, anchor in re.findall(r"]\(([^)#:]*)(?:#([^)]+))?\)", prose):
             links, target = links + 1, page.parent / file if file else page
