@@ -1,5 +1,6 @@
 """The copy or roll of a tensor that is contiguous along axis 1 in x, and along axis 0 in y."""
 
+import triton
 import triton.language as tl
 
 from tilemove.triton_kernels.ascend.boxes import (
@@ -29,6 +30,17 @@ def suited_turned(args: Arguments) -> dict[str, int]:
     return {"COLUMNS": columns, "ROWS": 32768 // columns}
 
 
+@triton.jit
+def _take_even_tile(number: tl.tensor, size: tl.tensor, shift: tl.tensor, BLOCK: tl.constexpr) -> tuple:
+    """As `take_tile`, but a short last tile gets half of the one before it, since short runs are slow."""
+    HALF: tl.constexpr = BLOCK // 2
+    rest, x, y, length = take_tile(number, size, shift, BLOCK)
+    first, left = tl.where(y < shift, 0, shift), tl.where(y < shift, shift, size) - y
+    given = tl.where((left > BLOCK) & (left < BLOCK + HALF), HALF, 0)
+    taken = tl.where((left < HALF) & (y > first), HALF, 0)
+    return rest, x - taken, y - taken, length - given + taken
+
+
 @autotune(TURNED_CONFIGS, **closest_to(suited_turned))
 @jit
 def transpose_kernel(
@@ -44,8 +56,8 @@ def transpose_kernel(
     matrices = count_outer(size3, MORE) * size2
     first, stop = own_share(count_tiles(width, shift0, WIDTH) * count_tiles(height, shift1, ROWS) * matrices)
     for tile in range(first, stop):
-        rest, x_column, y_column, columns = take_tile(tile, width, shift0, WIDTH)
-        rest, x_row, y_row, rows = take_tile(rest, height, shift1, ROWS)
+        rest, x_column, y_column, columns = _take_even_tile(tile, width, shift0, WIDTH)
+        rest, x_row, y_row, rows = _take_even_tile(rest, height, shift1, ROWS)
         x, y = x_offset + x_row + x_column * x_stride0, y_offset + y_row * y_stride1 + y_column
         rest, x, y = take_index(rest, x, y, size2, shift2, x_stride2, y_stride2)
         rest, x, y = take_more(rest, x, y, MORE)

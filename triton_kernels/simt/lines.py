@@ -7,14 +7,14 @@ Lines are either GROWING (line j holds positions 0..j) or shrinking (j..n-1). A 
 import triton
 import triton.language as tl
 
-from tilemove.triton_kernels.sizes import cdiv
+from tilemove.triton_kernels.sizes import cdiv, power_of_two
 from tilemove.triton_kernels.tuning import Arguments
 
 CONFIGS = [triton.Config({"LINES": 2048 // n, "POSITIONS": n}) for n in (512, 256, 128, 64, 32)]
 CONFIGS += [triton.Config({"LINES": n, "POSITIONS": n}) for n in (32, 16, 4)]
 SMALL_CONFIGS = [
     triton.Config({"MATRICES": words // n, "ENTRIES": n}, num_warps=warps)
-    for n, words, warps in ((128, 2048, 4), (256, 4096, 8), (64, 1024, 2), (32, 2048, 4), (8, 2048, 4))
+    for n, words, warps in ((128, 2048, 4), (256, 4096, 8), (64, 1024, 2), *((n, 2048, 4) for n in (32, 16, 8, 4)))
 ]
 
 
@@ -26,14 +26,15 @@ def suited_tile(args: Arguments) -> dict[str, int]:
 
 
 def suited_small_tile(args: Arguments) -> dict[str, int]:
-    return {"ENTRIES": 8 if args["entries"] <= 8 else 32 if args["entries"] <= 32 or args["DOWN"] else 128}
+    if args["entries"] <= 32:
+        return {"ENTRIES": max(power_of_two(args["entries"]), 4)}
+    return {"ENTRIES": 32 if args["DOWN"] else 128}
 
 
 def count_tiles(n: int, lines: int, positions: int) -> int:
     """Return the programs that `own_tile` needs for one triangle."""
     strips = cdiv(n, lines)
     return (cdiv((strips + 1) * lines, positions) + (lines != positions)) * cdiv(strips, 2)
-
 
 
 @triton.jit

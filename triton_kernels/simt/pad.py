@@ -3,7 +3,7 @@
 import triton
 import triton.language as tl
 
-from tilemove.triton_kernels.simt.tiles import CONFIGS, load_tile, own_tile, store_tile, suited_tile
+from tilemove.triton_kernels.simt.tiles import CONFIGS, load_tile, once_per_row, own_tile, store_tile, suited_tile
 from tilemove.triton_kernels.tuning import autotune, closest_to, jit
 
 
@@ -34,6 +34,9 @@ def pad_kernel(
     first, column, word = own_tile(width, INDEX, WORDS, ROWS, COLUMNS)
     row = first + tl.arange(0, ROWS)[:, None]
     x_row, y_row, has_row = _padded_offsets(row, row_axes)
+    if len(row_axes) > 1:
+        x_row, y_row = once_per_row(x_row, WORDS), once_per_row(y_row, WORDS)
+        has_row = once_per_row(has_row.to(tl.int32), WORDS) != 0
     x_column, y_column, has_column = _padded_offsets(column, column_axes)
     mask = (row < height) & (column < width)
     filling = tl.cast(fill, y_ptr.dtype.element_ty)

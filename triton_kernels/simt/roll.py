@@ -7,7 +7,7 @@ Three kinds of roll take another: `pad.py` with a fill, `roll_rows.py` with a te
 import triton
 import triton.language as tl
 
-from tilemove.triton_kernels.simt.tiles import CONFIGS, load_tile, own_tile, store_tile, suited_tile
+from tilemove.triton_kernels.simt.tiles import CONFIGS, load_tile, once_per_row, own_tile, store_tile, suited_tile
 from tilemove.triton_kernels.tuning import autotune, closest_to, jit
 
 
@@ -39,6 +39,8 @@ def roll_kernel(
     first, column, word = own_tile(width, INDEX, WORDS, ROWS, COLUMNS)
     row = first + tl.arange(0, ROWS)[:, None]
     x_row, y_row = _rolled_offsets(row, row_axes)
+    if len(row_axes) > 1:  # the threads share the divisions
+        x_row, y_row = once_per_row(x_row, WORDS), once_per_row(y_row, WORDS)
     x_column, y_column = _rolled_offsets(column, column_axes)
     mask = (row < height) & (column < width)
     words = load_tile(x_ptr + ((x_offset + x_row + x_column) * WORDS + word), mask, None, WORDS, TRANSPOSED)

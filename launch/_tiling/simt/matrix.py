@@ -13,6 +13,7 @@ from tilemove.triton_kernels.sizes import cdiv
 # Inner axes join the columns until a row has so many elements, or there would be too few rows.
 LONG_ROW, PERMUTED_ROW, FEW_ROWS = 1024, 32, 16
 CLOSE_COLUMNS = 8  # bytes
+HALF_WARP = 16
 
 
 def _nearness_in_x(axis: Axis) -> tuple[bool, int]:
@@ -26,6 +27,8 @@ def columns_and_rows(axes: Sequence[Axis], size_class: int) -> tuple[list[int], 
     split, long_enough = 1, LONG_ROW if moving == sorted(moving) else PERMUTED_ROW
     fewest_rows = FEW_ROWS if size_class else 2  # one plan then serves small batches of any size
     while volume(axes[:split]) < long_enough and volume(axes[split + 1:]) >= fewest_rows:
+        if moving[:1] == [split] and volume(axes[:split]) >= HALF_WARP and axes[split].size >= HALF_WARP:
+            break  # x's contiguous axis is better left to the rows, down which the threads then load
         split += 1
     return list(range(min(split, len(axes)))), [k for k in in_x if k >= split]
 
