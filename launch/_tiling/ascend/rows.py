@@ -14,6 +14,8 @@ from tilemove.triton_kernels.ascend import indexed_rows, jagged, kv_cache, roll_
 from tilemove.triton_kernels.sizes import cdiv, power_of_four, power_of_two
 
 TILE_BYTES = 32768
+# So many single words take several times a copy's launch to load, unless they are turned in runs of so many rows.
+STAGED_WORDS, TURNED_RUN = 1 << 17, 4
 KERNELS = {
     "gather_rows": (indexed_rows.gather_rows_kernel, indexed_rows.gather_short_rows_kernel),
     "scatter_rows": (indexed_rows.scatter_rows_kernel, indexed_rows.copy_short_rows_kernel),
@@ -56,6 +58,16 @@ def move_rows(backend: Backend, name: str, rows: Rows, indexes: dict[str, Layout
     launch, other = (on_chip(), as_runs) if short.gain >= 1 else (as_runs(), on_chip)
     launch.alternative, launch.is_close = other, short.gain < CLOSE
     return launch
+
+
+def gains_by_staging(rows: Rows, launch: Launch) -> bool:
+    """Whether `launch` loads a word or two at a time, and often enough to repay a copy of all of x."""
+    (x, _), args = rows.pairs[0], launch.args
+    if "RUN" not in args or args["x_step"] in (None, 0) or args["y_step"] is not None or x.is_empty:
+        return False
+    if args.get("DOWN") and rows.runs and rows.runs.rows >= TURNED_RUN * rows.runs.runs:
+        return False
+    return rows.nbytes >= STAGED_WORDS * args["x_ptr"].word_bytes and x.nbytes <= 2 * rows.nbytes
 
 
 def _may_go_on_chip(name: str, rows: Rows, args: dict[str, Any]) -> bool:

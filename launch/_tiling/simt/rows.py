@@ -13,6 +13,8 @@ from tilemove.triton_kernels.simt import indexed_rows, jagged, kv_cache, roll_ro
 from tilemove.triton_kernels.simt.checks import spare_programs
 
 LINE_BYTES = 128
+# With fewer, the launch of a copy would take much of what it saves.
+STAGED_WORDS = 1 << 22
 KERNELS = {
     "gather_rows": indexed_rows.gather_rows_kernel, "scatter_rows": indexed_rows.scatter_rows_kernel,
     "gather_kv_cache": kv_cache.gather_kv_cache_kernel, "roll_rows": roll_rows.roll_rows_kernel,
@@ -40,6 +42,14 @@ def move_rows(backend: Backend, name: str, rows: Rows, indexes: dict[str, Layout
         INDEX=matrix.index_type(pointers, rows.reach, rows.count), WORDS=matrix.words_in(words[0].word),
         DOWN=_down(rows, words[0]), size_class=size_class,
     )
+
+
+def gains_by_staging(rows: Rows, launch: Launch) -> bool:
+    """Whether `launch` loads a line of the cache for each narrow word, and reads x several times over."""
+    (x, _), args = rows.pairs[0], launch.args
+    word, (_, x_stride, _) = args["x_ptr"].word_bytes, args["column_axes"][0]
+    is_uncoalesced = not args["DOWN"] and word <= 2 and x_stride * word >= LINE_BYTES
+    return is_uncoalesced and rows.nbytes >= STAGED_WORDS * word and 0 < 4 * x.nbytes <= rows.nbytes
 
 
 def widest_words(rows: Rows, size_class: int) -> list[Words]:
