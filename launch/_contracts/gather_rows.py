@@ -9,7 +9,7 @@ import torch
 from tilemove.launch._contracts.indices import check_index, index_tensor, on_host
 from tilemove.launch._contracts.pieces import PIECE
 from tilemove.launch._contracts.rows import take_rows
-from tilemove.launch._contracts.segment_sum import WIDENED_ELEMENTS, sum_segments
+from tilemove.launch._contracts.segment_sum import add_rows, sum_segments
 from tilemove.launch._op import Op
 from tilemove.launch._plan.arguments import same_shape
 from tilemove.launch._plan.layout import float_name
@@ -46,14 +46,12 @@ def _names_a_row(index: torch.Tensor, rows: int) -> torch.Tensor:
     return (index >= 0) & (index.long() < rows)
 
 
-def _add_rows(grad: torch.Tensor, index: torch.Tensor, rows: int) -> torch.Tensor:
-    """On a CPU, `index_add_` adds in order."""
+def _sum_reference(grad: torch.Tensor, index: torch.Tensor, rows: int) -> torch.Tensor:
     sums = grad.new_zeros(rows, *grad.shape[1:], dtype=torch.promote_types(grad.dtype, torch.float32))
-    step = PIECE if sums.dtype == grad.dtype else max(min(WIDENED_ELEMENTS // sums[0].numel(), PIECE), 1)
-    for targets, addends in zip(index.split(step), grad.split(step), strict=True):
+    for targets, addends in zip(index.split(PIECE), grad.split(PIECE), strict=True):
         if not (named := _names_a_row(targets, rows)).all():
             targets, addends = targets[named], addends[named]
-        sums.index_add_(0, targets, addends.to(sums.dtype))
+        add_rows(sums, targets, addends)
     return sums.to(grad.dtype)
 
 
@@ -85,7 +83,7 @@ def _summed_shape(grad: Any, index: Any, rows: int) -> Sequence[int]:
 
 
 SUM_BY_INDEX = EagerOp(
-    "sum_by_index(Tensor grad, Tensor index, SymInt rows) -> Tensor", shape=_summed_shape, reference=_add_rows,
+    "sum_by_index(Tensor grad, Tensor index, SymInt rows) -> Tensor", shape=_summed_shape, reference=_sum_reference,
     numeric=True,
 )
 GATHER_ROWS: Op = Op(

@@ -28,15 +28,19 @@ def segment_shape(grad: Any, repeats: Any) -> Sequence[int]:
     return *repeats.shape, *grad.shape[axes:]
 
 
+def add_rows(sums: torch.Tensor, targets: torch.Tensor, rows: torch.Tensor) -> None:
+    """Add each of `rows` to the row of `sums` that `targets` names, in the dtype of `sums`. A CPU adds in order."""
+    step = PIECE if sums.dtype == rows.dtype else max(WIDENED_ELEMENTS // sums[0].numel(), 1)
+    for some_targets, some_rows in zip(targets.split(step), rows.split(step), strict=True):
+        sums.index_add_(0, some_targets, some_rows.to(sums.dtype))
+
+
 def _reference(grad: torch.Tensor, repeats: torch.Tensor, order: torch.Tensor | None) -> torch.Tensor:
     wide = torch.promote_types(grad.dtype, torch.float32)
     sums = grad.new_zeros(repeats.numel(), *grad.shape[repeats.ndim:], dtype=wide)
-    step = PIECE if wide == grad.dtype else max(WIDENED_ELEMENTS // sums[0].numel(), 1)
     for filled, (*sample, segments) in repeated_rows(repeats, grad.shape[repeats.ndim - 1]):
         rows = grad[filled] if order is None else grad.index_select(0, order[filled])
-        segments = sample[0] * repeats.shape[1] + segments if sample else segments
-        for some_segments, some_rows in zip(segments.split(step), rows.split(step), strict=True):
-            sums.index_add_(0, some_segments, some_rows.to(wide))
+        add_rows(sums, sample[0] * repeats.shape[1] + segments if sample else segments, rows)
     return sums.to(grad.dtype).unflatten(0, repeats.shape)
 
 

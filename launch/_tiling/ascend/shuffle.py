@@ -40,10 +40,10 @@ def shuffle(backend: Backend, move: Move) -> Launch | None:
     if not can_gather(backend, move.y.device):
         return None
     x, y = (layout.as_words(word) for layout in move.layouts)
+    fill = fill_pattern(move.fill)
     return Launch(
         shuffle_kernel, count_boxes(padded_to(2, tile.axes[tile.cell_axes:]), tile.cells, tile.rows), x_ptr=x, y_ptr=y,
-        y_offset=offsets["y_offset"], **_arguments(tile, offsets["x_offset"]), fill=fill_pattern(move.fill),
-        ZEROS=fill_pattern(move.fill) == 0,
+        y_offset=offsets["y_offset"], **_arguments(tile, offsets["x_offset"]), fill=fill, ZEROS=fill == 0,
         GAPS=tile.cell_axes >= dense_axes,
     )
 

@@ -1,4 +1,4 @@
-"""Planning a copy, a roll or a pad. Each has one kernel, whatever the layout."""
+"""Planning a copy, a roll or a pad. Each has one kernel, but for the flat roll of a strided tensor."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
