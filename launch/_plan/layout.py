@@ -36,8 +36,11 @@ class Layout(NamedTuple):
         return cls(name, tuple(tensor.shape), tensor.stride(), tensor.dtype, tensor.device, misalignment)
 
     @classmethod
-    def read(cls, trace: Trace, name: str, local: Local) -> "Layout":
-        """The same for an argument of a plan, which keeps its address as `<argument>_at`."""
+    def read(cls, trace: Trace, name: str, local: Local, is_index: bool = False) -> "Layout":
+        """The same for an argument of a plan, which keeps its address as `<argument>_at`.
+
+        No kernel needs an index to be aligned, so one plan serves it at any address.
+        """
         tensor, there, address = local.value, local.name, local.value.data_ptr()
         facts = {"dtype": tensor.dtype, "device": tensor.device, "shape": (*tensor.shape,), "stride()": tensor.stride()}
         dtype, device, shape, strides = (trace.read(f"{there}.{fact}", facts[fact], of_layout=True) for fact in facts)
@@ -46,6 +49,9 @@ class Layout(NamedTuple):
         if dtype.is_complex:
             trace.read(f"{there}.is_conj()", tensor.is_conj())
         trace.steps.append(f"{there}_at = {there}.data_ptr()")
+        if is_index and address:
+            trace.guard(f"not {there}_at")
+            return cls(name, shape, strides, dtype, device, dtype.itemsize % VECTOR_BYTES)
         # A null pointer gives -1, so that it fits no plan for a tensor with elements.
         expression = f"({there}_at % {VECTOR_BYTES} if {there}_at else -1)"
         misalignment = trace.read(expression, address % VECTOR_BYTES if address else -1)

@@ -1,6 +1,7 @@
 """Whether tensors have their memory, and have it to themselves. The tests are exact, so views may interleave."""
 
 import functools
+import itertools
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from types import SimpleNamespace
@@ -203,7 +204,7 @@ def record_checks(
         trace.guard(f"{local.name}.untyped_storage().nbytes() < {needed}")
     if written:
         trace.steps += [f"{t}_end = {t}_at + {trace.source(spans[layout.name])}" for t, (layout, _) in distinct.items()]
-    others = dict(given)
+    others, far_pairs = dict(given), []
     for layout, local in [given[name] for name in written if name in given]:
         check_self_overlap(others.pop(layout.name)[0])
         for other_layout, other in (pair for name, pair in others.items() if name not in sharing):
@@ -212,7 +213,19 @@ def record_checks(
                 arguments = layout.name, local, other_layout.name, other, distance
                 trace.call(_check_overlap, *arguments, only_if=_near(local, other))
             else:
-                trace.guard(_near(local, other))
+                far_pairs.append(_near(local, other))
+    _guard_far(trace, far_pairs, [local for _, local in distinct.values()])
+
+
+def _guard_far(trace: Trace, pairs: Sequence[str], tensors: Sequence[Local]) -> None:
+    """Require that none of the `pairs` is near. That is quicker to see while the tensors keep their order in memory."""
+    any_near = " or ".join(pairs)
+    if len(pairs) > len(tensors):
+        names = [local.name for local in sorted(tensors, key=lambda local: local.value.data_ptr())]
+        in_order = " and ".join(f"{low}_end <= {high}_at" for low, high in itertools.pairwise(names))
+        any_near = f"(not ({in_order}) and ({any_near}))"
+    if pairs:
+        trace.guard(any_near)
 
 
 def may_overlap(trace: Trace, first: tuple[Layout, Local], second: tuple[Layout, Local]) -> bool:

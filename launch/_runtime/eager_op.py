@@ -191,9 +191,10 @@ class EagerOp(Signature):
     def _read(self, trace: Trace, name: str, local: Local) -> Any:
         if not isinstance(local.value, torch.Tensor):
             return trace.read(local.name, local.value)
-        if local.value.is_neg() and name not in (*self.data, *self.outs):
+        is_index = name not in (*self.data, *self.outs)
+        if is_index and local.value.is_neg():
             raise ValueError(f"{name} is a negative view; indices must be stored as they read, so call resolve_neg()")
-        return Layout.read(trace, name, local)
+        return Layout.read(trace, name, local, is_index)
 
     def _returned(self, results: list[Any]) -> Any:
         return results if self.returns_list else results[0] if results else None

@@ -34,13 +34,18 @@ def sum_blocks(backend: Backend, ends: Layout, counts: Layout, block: int, stric
     return [block_sums(backend, ends, counts, block, running=False, strict=strict), running]
 
 
+def block_ends(backend: Backend, counts: Layout, block: int) -> tuple[Layout | None, list[Launch]]:
+    """Return a kernel's `ends_ptr` for blocks of so many counts, and the launches that write there."""
+    if counts.shape[-1] <= block:  # the kernel sums a single block itself
+        return None, []
+    ends = Layout.fresh("ends", ends_shape(counts, block), torch.int64, counts.device)
+    return ends, sum_blocks(backend, ends, counts, block)
+
+
 def after_block_sums(backend: Backend, counts: Layout, launch: Launch) -> list[Launch]:
     """Give `launch` the `ends_ptr` that goes with its COUNTS, and return it after those that write there."""
-    block = launch.args["COUNTS"]
-    if counts.shape[-1] <= block:  # the kernel sums a single block itself
-        return [launch]
-    launch.args["ends_ptr"] = ends = Layout.fresh("ends", ends_shape(counts, block), torch.int64, counts.device)
-    return [*sum_blocks(backend, ends, counts, block), launch]
+    launch.args["ends_ptr"], summing = block_ends(backend, counts, launch.args["COUNTS"])
+    return [*summing, launch]
 
 
 def with_batch(counts: Layout, *data: Layout) -> list[Layout]:

@@ -33,7 +33,7 @@ class Move(NamedTuple):
     """A copy from x to y along `axes`, outermost first, which may be rolled or padded. All counts elements.
 
     Margins get the `fill`, and with no x so does all. With `zero_gaps`, a kernel may zero what y steps over.
-    If the move `wraps`, which only `simt/` can, y is contiguous, and what leaves it at one end comes in at the other.
+    If the move `wraps`, y is contiguous, and what leaves it at one end comes in at the other.
     """
 
     x: Layout | None

@@ -1,4 +1,4 @@
-"""Copying a strided x before its rows are moved, where the two launches are at least twice as quick as one."""
+"""Copying a strided x before it is moved, where the two launches are at least twice as quick as one."""
 
 from typing import Any
 
@@ -9,6 +9,12 @@ from tilemove.launch._tiling import planners
 from tilemove.launch._tiling.moves import Move, Rows
 
 
+def dense_copy(backend: Backend, x: Layout) -> tuple[Layout, Launch]:
+    """Return a contiguous scratch tensor, and the launch that copies x into it."""
+    dense = Layout.fresh("dense", x.shape, x.dtype, x.device)
+    return dense, planners(backend).strided_move(backend, Move.between(x, dense))
+
+
 def move_rows_staged(
     backend: Backend, name: str, rows: Rows, indexes: dict[str, Layout | None], /, **args: Any
 ) -> list[Launch]:
@@ -17,6 +23,5 @@ def move_rows_staged(
     direct = planner.move_rows(backend, name, rows, indexes, **args)
     if not planner.gains_by_staging(rows, direct):
         return [direct]
-    dense = Layout.fresh("dense", x.shape, x.dtype, x.device)
-    copy = planner.strided_move(backend, Move.between(x, dense))
+    dense, copy = dense_copy(backend, x)
     return [copy, planner.move_rows(backend, name, rows._replace(pairs=[(dense, y)]), indexes, **args)]

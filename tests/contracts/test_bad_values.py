@@ -193,6 +193,35 @@ def test_one_bad_offset_is_found_among_many(entry, error):
         launch.synchronize()
 
 
+@pytest.mark.parametrize("dtype", [torch.int32, torch.int64], ids=str)
+def test_a_bad_offset_is_found_when_each_program_checks_several_stretches(dtype):
+    offsets = torch.zeros(270_000, dtype=dtype)
+    launch.ragged_range(offsets.to(HOME), 1)
+    launch.synchronize()
+    offsets[-1000] = 1
+    with pytest.raises(Exception, match=r"ragged_range: .*offsets"):
+        launch.ragged_range(offsets.to(HOME), 1)
+        launch.synchronize()
+
+
+@pytest.mark.parametrize(("start", "starts_dtype", "dtype"), [
+    (2**63 - 2, torch.int64, torch.int64), (2**31 - 2, torch.int32, torch.int32),
+    (-(2**31) - 1, torch.int64, torch.int32),
+])
+@pytest.mark.parametrize("step", [1, 2], ids=["contiguous", "strided"])
+def test_a_position_that_its_dtype_cannot_hold_is_found(start, starts_dtype, dtype, step):
+    def positions(start):
+        out = tensor([0] * 4 * step, dtype=dtype)[::step]
+        launch.ragged_range(tensor([0, 3, 4]), 4, starts=tensor([start, 0], dtype=starts_dtype), out=out)
+        launch.synchronize()
+        return out.tolist()
+
+    nearest = start - 1 if start > 0 else start + 1
+    assert positions(nearest) == [nearest, nearest + 1, nearest + 2, 0]
+    with pytest.raises(Exception, match=r"ragged_range: .*starts"):
+        positions(start)
+
+
 def test_a_repeated_target_raises_nothing():
     from tilemove.perf.inspection.ascend.device import racing_writes
 

@@ -58,6 +58,12 @@ def test_every_tiling(tiling, shape, options):
     check_step(fenced(values(**shape), MIXED), check=True, **options)
 
 
+@each_target
+@pytest.mark.parametrize("width", [1, 32, 33, 3000])
+def test_drafts_in_a_table_of_short_or_long_rows(tiling, width):
+    check_step(fenced(values(45, width=width, block_size=8, drafts=2)), 8, check=False)
+
+
 @each_tiling
 def test_strided_drafts_fit_every_tiling(tiling):
     check_step(fenced(values(40, width=1, block_size=8, drafts=1, flat=False), layout="stepped"), 8, check=False)

@@ -41,6 +41,15 @@ def test_every_tiling(tiling, n, row, dtype):
     check(counts, row, sum(counts) + n // 3, dtype)
 
 
+@each_tiling
+@pytest.mark.parametrize(("n", "row", "layout"), [
+    (9, (70, 150), "padded"), (6, (5, 700), "transposed"), (12, (5, 700), "transposed"),
+], ids=["lines", "single words", "staged"])
+def test_long_rows_of_several_lines(tiling, n, row, layout):
+    counts = [k % 4 for k in range(n - 1)] + [19]
+    check(counts, row, sum(counts) + 2, torch.half, layout)
+
+
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_every_dtype(dtype):
     check([2, 0, 3, 1], (5,), 8, dtype, out_layout=None)

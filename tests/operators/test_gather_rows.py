@@ -41,6 +41,12 @@ def test_every_tiling(tiling, count, shape, dtype):
     check(with_runs(count, shape[0]), shape, dtype)
 
 
+@each_tiling
+@pytest.mark.parametrize(("row", "dtype"), [((64, 16), torch.half), ((70, 21), torch.uint8), ((17, 35), torch.int32)])
+def test_rows_that_are_transposed_matrices(tiling, row, dtype):
+    check([5, -1, 0, 6, 6, 2], (7, *row), dtype, ([row[0] * row[1], 1, row[0]], 0))
+
+
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_every_dtype(dtype):
     check([2, -1, 3, 3, 0], (4, 5), dtype, out_layout=None)

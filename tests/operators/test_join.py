@@ -201,3 +201,10 @@ def test_random_joins(data, shape, name):
     args = pieces, dim, dtype, own, lambda whole: data.draw(layouts(whole, writable=name != "split"))
     with forced_tiling(data.draw(tilings())):
         check_split(*args) if name == "split" else check_join(name, *args)
+
+
+@each_tiling
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int64], ids=str)
+def test_long_transposed_pieces_whose_last_tiles_are_short(tiling, dtype):
+    check_both_ways((1100, 1), 1, [326, 70, 1031], dtype, ("transposed", "contiguous", "transposed"))
+    check_both_ways((1, 1100), 0, [326, 3], dtype, whole="transposed")

@@ -52,7 +52,7 @@ def test_layouts_as_input_and_as_out(tiling, layout, shifts, dims):
 
 
 @each_target
-def test_every_flat_shift_borrows_across_strided_axes(tiling):
+def test_every_flat_shift_between_strided_tensors(tiling):
     for shift in range(25):
         check((2, 3, 4), shift, None, layout="transposed", out_layout="padded")
 
@@ -63,6 +63,14 @@ def test_a_flat_shift_wraps_around_a_contiguous_result(tiling, shape, layout):
     for shift in (-24, -7, 1, 16, 23, 2**40):
         check(shape, shift, None, layout=layout)
         check_move(*with_fill(shift, None), shape, layout=layout)
+
+
+@each_tiling
+@pytest.mark.parametrize(("shape", "layout"), [((2, 150, 70), "transposed"), ((3, 100, 130), "padded")])
+def test_a_flat_shift_wraps_inside_any_tile(tiling, shape, layout):
+    for shift in (1, -70 * 131, 130 * 150 + 17, -20999):
+        check(shape, shift, None, torch.float16, layout)
+        check_move(*with_fill(shift, None), shape, torch.float16, layout)
 
 
 @each_target

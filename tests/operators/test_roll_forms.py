@@ -47,6 +47,13 @@ def test_a_fill_on_every_tiling(tiling, shape, shifts, dims, dtype, layout):
     check_move(*with_fill(shifts, dims), shape, dtype, layout)
 
 
+@each_tiling
+@pytest.mark.parametrize("fill", [None, 0])
+@pytest.mark.parametrize("shape", [(5, 1024), (5, 1301, 3), (5, 2, 1100)])
+def test_long_groups_of_narrow_rows_each_take_their_own_shift(tiling, shape, fill):
+    check_move(*call([1, -7, 2**40 + 3, -1030, 0], shape.index(max(shape)), fill), shape, torch.uint8)
+
+
 @each_target
 def test_a_fill_in_every_direction(tiling):
     for shifts in itertools.product((-1, 1), (-2, 0, 3)):

@@ -64,6 +64,15 @@ def test_every_tiling(tiling, count, block_size, key_row, value_row, dtype, layo
     check(paged_slots(count, blocks, block_size), *pairs)
 
 
+@each_target
+def test_keys_and_values_that_are_transposed_matrices_of_different_sizes(tiling):
+    pairs = [
+        (random((5, down, across), torch.half, ([down * across, 1, down], 0)), random((3, 2, down, across), torch.half))
+        for down, across in ((40, 17), (33, 50))
+    ]
+    check([4, -1, 0, 5, 2], *pairs)
+
+
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_every_dtype(dtype):
     check([2, -1, 0], (random((3, 5), dtype), random((4, 5), dtype)))

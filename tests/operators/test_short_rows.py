@@ -36,9 +36,9 @@ def test_rows_far_apart_and_the_last_row(tiling, gathered, shape, dtype, layout)
     check_move(*by_index([shape[0] - 1, *drawn(200, shape[0] - 1), 0]), shape, dtype, layout)
 
 
-@on_ascend
-@pytest.mark.loses_configs
-def test_rows_move_as_runs_if_the_kernel_for_short_rows_does_not_compile(tiling, explained, monkeypatch):
+@pytest.fixture
+def short_kernels_refused(monkeypatch):
+    """Lists the kernels for short rows that were tried, none of which compiles."""
     refused = []
 
     def build(backend, function, *others, original=variants.build):
@@ -48,8 +48,25 @@ def test_rows_move_as_runs_if_the_kernel_for_short_rows_does_not_compile(tiling,
         return original(backend, function, *others)
 
     monkeypatch.setattr(variants, "build", build)
+    return refused
+
+
+@on_ascend
+@pytest.mark.loses_configs
+def test_rows_move_as_runs_if_the_kernel_for_short_rows_does_not_compile(tiling, explained, short_kernels_refused):
     check_move(*by_index(drawn(50, 99)), (100, 3))
-    assert refused and kernel_names(explained) == ["gather_rows"]
+    assert short_kernels_refused and kernel_names(explained) == ["gather_rows"]
+
+
+@on_ascend
+@pytest.mark.loses_configs
+def test_repeats_move_as_boxes_if_their_short_kernel_does_not_compile(tiling, explained, short_kernels_refused):
+    counts = torch.randint(3, (1500,))
+    check_move(
+        lambda x, **out: launch.feeds_repeat(x, tensor(counts.tolist()), int(counts.sum()), **out),
+        lambda x: x.repeat_interleave(counts, 0), (1500, 3),
+    )
+    assert short_kernels_refused and kernel_names(explained)[-1] == "feeds_repeat"
 
 
 @on_ascend

@@ -11,7 +11,7 @@ from tilemove.triton_kernels.ascend.boxes import Config, count_tiles, offset, ow
 from tilemove.triton_kernels.ascend.checks import BAD_BLOCK, BAD_COUNT, BAD_PLACE, BAD_SAMPLE, OVERFLOW, any_of, report
 from tilemove.triton_kernels.ascend.halves import add, load_tile, load_vector, store_tile, store_vector
 from tilemove.triton_kernels.ascend.lanes import divide, divide_by, less
-from tilemove.triton_kernels.ascend.slots import as_position, slots_in, table_entries
+from tilemove.triton_kernels.ascend.slots import as_position, entries_of_short_rows, slots_in, table_entries
 from tilemove.triton_kernels.sizes import cdiv, power_of_two
 from tilemove.triton_kernels.tuning import Arguments, autotune, closest_to, jit
 
@@ -38,12 +38,17 @@ def _suited_speculative_tile(args: Arguments) -> dict[str, int]:
 
 @triton.jit
 def _slots(
-    table_ptr: tl.tensor, low: tl.tensor, high: tl.tensor, row: tl.tensor, present: tl.tensor, height: tl.tensor,
-    width: tl.tensor, row_stride: tl.tensor, column_stride: tl.tensor, extent: tl.tensor, errors_ptr: tl.tensor,
-    CANN: tl.constexpr, PAGE_SIZE: tl.constexpr, TABLE_HALVES: tl.constexpr, SLOTS_HALVES: tl.constexpr,
-    WIDE: tl.constexpr,
+    table_ptr: tl.tensor, low: tl.tensor, high: tl.tensor, first_row: tl.tensor, down: tl.tensor, present: tl.tensor,
+    height: tl.tensor, width: tl.tensor, row_stride: tl.tensor, column_stride: tl.tensor, extent: tl.tensor,
+    errors_ptr: tl.tensor, CANN: tl.constexpr, PAGE_SIZE: tl.constexpr, TABLE_HALVES: tl.constexpr,
+    SLOTS_HALVES: tl.constexpr, WIDE: tl.constexpr, SHORT_ROWS: tl.constexpr = False,
 ) -> tuple:
-    """Return the slots of positions (low, high) in table rows `row`: -1 where there is none, which is reported."""
+    """Return the slots of positions (low, high), so far `down` from the table's `first_row`.
+
+    They are -1 where there is none, which is reported.
+    """
+    first_row = first_row if WIDE else first_row.to(tl.int32)
+    row = first_row + down
     position, in_table = as_position(low, high, WIDE)
     column, within = divide_by(position, PAGE_SIZE)
     in_table = present & in_table & less(column, tl.cast(width, column.dtype) * (height if CANN else 1))
@@ -55,7 +60,10 @@ def _slots(
         flat_row, column = divide(column, tl.maximum(width, 1))
         at = flat_row * row_stride + offset(column, column_stride)
     block_low, block_high = low, high
-    if table_ptr is not None:
+    if SHORT_ROWS:
+        first = first_row * row_stride
+        block_low, block_high = entries_of_short_rows(table_ptr, at, in_table, first, extent, TABLE_HALVES)
+    elif table_ptr is not None:
         GATHERS: tl.constexpr = (extent is not None) & (len(at.shape) > 1)
         block_low, block_high = table_entries(table_ptr, at, in_table, extent, TABLE_HALVES, GATHERS)
     if CANN:  # it adds the request's place in the table to the block
@@ -122,9 +130,9 @@ def advance_step_kernel(
             count = tl.minimum(advancing - first, ROWS).to(tl.int32)
             token_low, token_high = load_vector(sampled_ptr, first, count, sampled_stride, HALVES.value[4], ROWS)
             low, high = load_vector(lengths_ptr, first, count, lengths_stride, LENGTHS, ROWS)
-            row, present = (first if WIDE else first.to(tl.int32)) + lane, less(lane, count)
+            present = less(lane, count)
             slot_low, slot_high = _slots(
-                table_ptr, low, high, row, present, requests, width, table_row_stride, table_stride, extent,
+                table_ptr, low, high, first, lane, present, requests, width, table_row_stride, table_stride, extent,
                 errors_ptr, CANN, PAGE_SIZE, HALVES.value[5], SLOTS, WIDE,
             )
             next_low, next_high = add(low, high, 1, 0)
@@ -187,10 +195,12 @@ def advance_step_speculative_kernel(
     sampled_stride: tl.tensor, table_stride: tl.tensor, drafts_stride: tl.tensor, accepted_stride: tl.tensor,
     requests: tl.tensor, entries: tl.tensor, width: tl.tensor, extent: tl.tensor, PAGE_SIZE: tl.constexpr,
     HALVES: tl.constexpr, WIDE: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr, errors_ptr: tl.tensor = None,
-    size_class: tl.tensor = 1,
+    SHORT_ROWS: tl.constexpr = False, size_class: tl.tensor = 1,
 ) -> None:
     """Move each request's `entries` positions on by `accepted + 1`. Its tokens become its last valid sample, and then
     its drafts. Lengths and slots follow from the positions.
+
+    SHORT_ROWS says that the table's rows are at most `slots.SHORT_ROW` words, which takes an `extent`.
     """
     TOKENS: tl.constexpr = HALVES.value[0]
     POSITIONS: tl.constexpr = HALVES.value[1]
@@ -218,8 +228,8 @@ def advance_step_speculative_kernel(
             )
             low, high = add(low, high, step_low[:, None], step_high[:, None])
             slot_low, slot_high = _slots(
-                table_ptr, low, high, (row if WIDE else row.to(tl.int32)) + each_row, present, requests, width,
-                table_row_stride, table_stride, extent, errors_ptr, False, PAGE_SIZE, HALVES.value[5], SLOTS, WIDE,
+                table_ptr, low, high, row, each_row, present, requests, width, table_row_stride, table_stride, extent,
+                errors_ptr, False, PAGE_SIZE, HALVES.value[5], SLOTS, WIDE, SHORT_ROWS,
             )
             next_low, next_high = add(low, high, 1, 0)
             store_tile(

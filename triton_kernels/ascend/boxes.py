@@ -29,7 +29,10 @@ def tiles_of(nbytes: int, row_bytes: Iterable[int]) -> list[triton.Config]:
 
 
 # The buffer holds two tiles of up to 96 KiB, so that one is loaded while the other is stored.
-BOX_CONFIGS = tiles_of(65536, [32 << n for n in range(12)]) + tiles_of(32768, [32 << n for n in range(11)])
+BOX_CONFIGS = [
+    *tiles_of(65536, [32 << n for n in range(12)]), *tiles_of(32768, [32 << n for n in range(11)]),
+    *tiles_of(8192, [64]), *tiles_of(4096, [32]),
+]
 
 
 def word_bytes(pointer: Any) -> int:
@@ -47,7 +50,8 @@ def suited_row(nbytes: int, size_class: int, longest: int) -> int:
 def suited_box(args: Arguments) -> dict[str, int]:
     row_bytes = args["width"] * word_bytes(args["y_ptr"])
     columns = 65536 if args["height"] == 1 else suited_row(row_bytes, args["size_class"], 65536)
-    return {"COLUMNS": columns, "ROWS": 65536 // columns}
+    # Each row is a burst of its own, so a small call spreads short ones over the cores.
+    return {"COLUMNS": columns, "ROWS": min(65536 // columns, 2048 if args["size_class"] else 128)}
 
 
 @triton.jit

@@ -7,15 +7,16 @@ import triton
 import triton.language as tl
 
 from tilemove.triton_kernels import faults
-from tilemove.triton_kernels.ascend.boxes import load_run, offset, own_share
-from tilemove.triton_kernels.ascend.lanes import FAR, below, narrowed
+from tilemove.triton_kernels.ascend.boxes import load_run, offset
+from tilemove.triton_kernels.ascend.lanes import FAR, below
 
 BAD_OFFSETS, BAD_INDEX, BAD_SOURCE = map(tl.constexpr, (faults.OFFSETS, faults.INDEX, faults.SOURCE))
 BAD_PLACE, BAD_BLOCK, BAD_COUNT = map(tl.constexpr, (faults.PLACE, faults.BLOCK, faults.COUNT))
 BAD_TOTAL, BAD_SAMPLE, OVERFLOW = map(tl.constexpr, (faults.TOTAL, faults.SAMPLE, faults.OVERFLOW))
 REPORTED = tl.constexpr(faults.REPORTED)
 # A core reads up to FEW offsets one by one, and more as vectors of CHECKED.
-FEW, CHECKED = tl.constexpr(48), tl.constexpr(1024)
+FEW, CHECKED = tl.constexpr(12), tl.constexpr(1024)
+FAR_AS_FLOAT = tl.constexpr(0x4E800000)  # the bits of FAR in float32
 
 
 @triton.jit
@@ -33,23 +34,36 @@ def report(is_bad: tl.tensor, FAULT: tl.constexpr, errors_ptr: tl.tensor) -> Non
 
 
 @triton.jit
+def _any_falls(offsets_ptr: tl.tensor, count: tl.tensor) -> tl.tensor:
+    """Return whether any of up to CHECKED offsets is negative, far too large, or above the one after it."""
+    low, high = load_run(offsets_ptr, count, CHECKED), load_run(offsets_ptr + 1, count, CHECKED)
+    if low.dtype == tl.int64:  # a `high` that int32 cannot hold is the next `low`, or the core's last offset
+        bits = low.to(tl.float32).to(tl.int32, bitcast=True)
+        outside = bits | FAR_AS_FLOAT - bits
+    else:
+        outside = low
+    # Each of these is negative where something is wrong.
+    signs = high.to(tl.int32) - low.to(tl.int32) | outside
+    return tl.min(signs & below(tl.arange(0, CHECKED), count), 0) < 0
+
+
+@triton.jit
 def check_offsets(
     offsets_ptr: tl.tensor, stride: tl.tensor, segments: tl.tensor, length: tl.tensor, errors_ptr: tl.tensor,
 ) -> None:
     """Report offsets that do not rise within [0, length]. The cores share the work."""
     if errors_ptr is not None:
-        first, stop = own_share(segments)
+        share = tl.full((), 1, tl.int64)
+        if segments > tl.num_programs(0):  # a division is 1% of a small call
+            share = (tl.cast(segments, tl.int64) - 1) // tl.num_programs(0) + 1
+        first = tl.minimum(tl.program_id(0) * share, segments)
+        stop = tl.minimum(first + share, segments)
         last = tl.load(offsets_ptr + offset(first, stride))
         is_bad = last < 0
         if stride is None:
             if (stop - first > FEW) & (length < FAR // 2):
-                lane = tl.arange(0, CHECKED)
                 for start in range(first, stop, CHECKED):
-                    count = tl.minimum(stop - start, CHECKED).to(tl.int32)
-                    low = narrowed(load_run(offsets_ptr + start, count, CHECKED))
-                    # One that int32 cannot hold is found when it is `low`, or `last`.
-                    high = load_run(offsets_ptr + start + 1, count, CHECKED).to(tl.int32)
-                    is_bad |= tl.min((high - low | low) & below(lane, count), 0) < 0
+                    is_bad |= _any_falls(offsets_ptr + start, tl.minimum(stop - start, CHECKED).to(tl.int32))
                 first, last = stop, tl.load(offsets_ptr + stop)
         for entry in range(first, stop):
             following = tl.load(offsets_ptr + offset(tl.cast(entry, tl.int64) + 1, stride))

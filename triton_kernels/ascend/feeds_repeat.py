@@ -59,26 +59,28 @@ def feeds_repeat_kernel(
     y_line_stride: tl.tensor,
     batch: tl.tensor, counts_batch_stride: tl.tensor, x_batch_stride: tl.tensor, y_batch_stride: tl.tensor,
     COUNTS: tl.constexpr, MORE: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr, errors_ptr: tl.tensor = None,
-    size_class: tl.tensor = 1,
+    MOST_LINES: tl.constexpr = 1, size_class: tl.tensor = 1,
 ) -> None:
     """Write `rows` rows of y: each of the `n` rows of x as often as its count says, and then zeros.
 
     A tile of different rows is no box, so each row is loaded once and stored as boxes. Its axes are as in `runs.py`,
-    and a single word has no `width`. A tile's rows take COLUMNS bytes of the buffer.
+    and a single word has no `width`. A tile's rows take COLUMNS bytes of the buffer. If a row has several
+    `lines`, a tile takes up to MOST_LINES of them, and so many times fewer copies.
     """
     IS_DENSE: tl.constexpr = (y_stride is None) if width is None else (x_step is None) & (y_step is None)
     WIDTH: tl.constexpr = COLUMNS * 8 // (y_ptr.dtype.element_ty.primitive_bitwidth if IS_DENSE else 8 * BLOCK)
     RUN: tl.constexpr = 1 if width is None else WIDTH
-    HEIGHT: tl.constexpr = ROWS * WIDTH // RUN
+    LINES: tl.constexpr = MOST_LINES if MOST_LINES < ROWS else ROWS
+    HEIGHT: tl.constexpr = ROWS * WIDTH // RUN // LINES
     run, blocks = 1 if width is None else width, count_tiles(n, 0, COUNTS)
-    row_blocks = count_tiles(run, 0, RUN) * count_outer(lines, MORE)
+    row_blocks = count_outer(count_tiles(run, 0, RUN) * count_tiles(1 if lines is None else lines, 0, LINES), MORE)
     first_tile, last_tile = own_share(row_blocks * chunks * batch)
     for tile in range(first_tile, last_tile):
         rest, part = div_mod(tile, row_blocks)
         sample, chunk = div_mod(rest, chunks)
         x, y, mask, _ = row_block(
             x_ptr + sample * x_batch_stride, y_ptr + sample * y_batch_stride, part, run, x_step, y_step, lines,
-            x_line_stride, y_line_stride, MORE, RUN, 1,
+            x_line_stride, y_line_stride, MORE, RUN, LINES,
         )
         counts = counts_ptr + sample * counts_batch_stride
         ends = None if ends_ptr is None else ends_ptr + sample * blocks

@@ -19,6 +19,7 @@ from tilemove.triton_kernels.ascend.short_rows import (
     SHORT_CONFIGS,
     copy_short_rows,
     own_short_tiles,
+    padded_order,
     padded_rows,
     row_words,
     suited_short_rows,
@@ -249,6 +250,9 @@ def copy_short_rows_kernel(
     first, stop = own_share(rows)
     index, lane = _index_at(index_ptr, None, limit, first, stop), tl.arange(0, ROWS)
     y, mask = y_ptr + tl.arange(0, PAD), tl.arange(0, PAD) < row_words(width, lines)
+    order = padded_order(width, x_step, lines, x_line_stride, PAD)
+    if value_x_ptr is not None:
+        value_order = padded_order(value_width, value_x_step, value_lines, value_x_line_stride, VALUE_PAD)
     for start in range(first, stop, ROWS):
         top = tl.cast(start, tl.int64)
         past = tl.minimum(top + ROWS, stop)
@@ -256,7 +260,7 @@ def copy_short_rows_kernel(
         gap = tl.where((tl.min(source, 0) >= 0) & (tl.max(source, 0) < source_limit), past, top - 1)
         source = clamp(source, source_limit - 1)
         at = offset(source, x_stride)
-        words = padded_rows(x_ptr, at, tl.max(at, 0), width, x_step, lines, x_line_stride, extent, PAD)
+        words = padded_rows(x_ptr, at, tl.max(at, 0), order, extent, (x_step is None) & (lines is None))
         if value_x_ptr is None:
             index = _store_runs(
                 index, top, top, past, stop, gap, index_ptr, None, limit, sources_ptr, None, source_limit,
@@ -265,8 +269,8 @@ def copy_short_rows_kernel(
         else:
             at, column = offset(source, value_x_stride), tl.arange(0, VALUE_PAD)
             values = padded_rows(
-                value_x_ptr, at, tl.max(at, 0), value_width, value_x_step, value_lines, value_x_line_stride,
-                value_extent, VALUE_PAD,
+                value_x_ptr, at, tl.max(at, 0), value_order, value_extent,
+                (value_x_step is None) & (value_lines is None),
             )
             index = _store_runs(
                 index, top, top, past, stop, gap, index_ptr, None, limit, sources_ptr, None, source_limit,

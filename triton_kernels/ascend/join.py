@@ -8,18 +8,22 @@ import triton
 import triton.language as tl
 
 from tilemove.triton_kernels.ascend.boxes import (
+    BLOCK,
     BOX_CONFIGS,
     count_outer,
     count_tiles,
     div_mod,
+    load,
     load_box,
     store_box,
     suited_box,
+    suited_row,
     take_index,
     take_more,
     take_tile,
+    word_bytes,
 )
-from tilemove.triton_kernels.ascend.transpose import suited_turned
+from tilemove.triton_kernels.ascend.transpose import suited_turned, take_even_tile
 from tilemove.triton_kernels.sizes import cdiv
 from tilemove.triton_kernels.tuning import Arguments, autotune, closest_to, jit
 
@@ -29,6 +33,9 @@ def _suited_tile(args: Arguments) -> dict[str, int]:
     sizes = [args["size0"], args["size1"], 1, 1]
     sizes[args["JOINED"]] = cdiv(sizes[args["JOINED"]], args["pieces"])
     typical = {"y_ptr": args["whole_ptr"], "width": sizes[0], "height": sizes[1], "size_class": args["size_class"]}
+    if word_bytes(args["whole_ptr"]) == 8:  # each row of the tile is a load of its own, so rows are long
+        columns = suited_row(sizes[0] * BLOCK.value, args["size_class"], 32768)
+        return {"COLUMNS": columns, "ROWS": 65536 // columns}
     return suited_turned(typical) if any(args["TURNED"]) else suited_box(typical)
 
 
@@ -59,15 +66,22 @@ def _copy_piece(
     """Copy this core's share of a piece, after so many tiles were `dealt`. Return how many that makes."""
     tiles = count_tiles(width, 0, WIDTH) * count_tiles(height, 0, ROWS) * count_outer(size3, MORE) * size2
     for tile in range(first_own(dealt), tiles, tl.num_programs(0)):
-        rest, column, _, columns = take_tile(tile, width, 0, WIDTH)
-        rest, row, _, rows = take_tile(rest, height, 0, ROWS)
+        if TURNED:
+            rest, column, _, columns = take_even_tile(tile, width, 0, WIDTH)
+            rest, row, _, rows = take_even_tile(rest, height, 0, ROWS)
+        else:
+            rest, column, _, columns = take_tile(tile, width, 0, WIDTH)
+            rest, row, _, rows = take_tile(rest, height, 0, ROWS)
         rest, x, y = take_index(rest, column * x0 + row * x1, column + row * y1, size2, 0, x2, y2)
         rest, x, y = take_more(rest, x, y, MORE)
         x, y = x + rest * x3, y + rest * y3
-        if TURNED:
-            words = tl.trans(load_box(x_ptr + x, x0, columns, rows, WIDTH, ROWS))
-        else:
+        if not TURNED:
             words = load_box(x_ptr + x, x1, rows, columns, ROWS, WIDTH)
+        elif x_ptr.dtype.element_ty != tl.int64:
+            words = tl.trans(load_box(x_ptr + x, x0, columns, rows, WIDTH, ROWS))
+        else:  # the vector unit turns no words of 8 bytes, so the load does
+            down, across = tl.arange(0, ROWS)[:, None], tl.arange(0, WIDTH)[None, :]
+            words = load(x_ptr + x + down + across.to(tl.int64) * x0, (down < rows) & (across < columns))
         store_box(y_ptr + y, y1, rows, columns, words)
     return dealt + tiles
 
@@ -94,7 +108,8 @@ def join_kernel(
     is the source, unless it is TURNED and contiguous along axis 1. TURNED and MORE have an entry for each piece, and
     for some spare ones of no length.
     """
-    WIDTH: tl.constexpr = COLUMNS * 8 // whole_ptr.dtype.element_ty.primitive_bitwidth
+    BITS: tl.constexpr = whole_ptr.dtype.element_ty.primitive_bitwidth
+    WIDTH: tl.constexpr = COLUMNS * 8 // BITS if BITS < 64 else COLUMNS // BLOCK  # such a word takes a whole block
     at, dealt = tl.cast(whole_offset, tl.int64), tl.zeros((), tl.int64)
     for K in tl.static_range(len(TURNED.value)):
         piece = nth(K, a_ptr, b_ptr, c_ptr, d_ptr, e_ptr, f_ptr, g_ptr, h_ptr)

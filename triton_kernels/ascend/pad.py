@@ -23,12 +23,16 @@ from tilemove.triton_kernels.tuning import Arguments, autotune, closest_to, jit
 PAD_CONFIGS = [*BOX_CONFIGS, *tiles_of(1024, [32]), *tiles_of(4096, [128])]
 
 
+def suited_short_runs(args: Arguments) -> dict[str, int] | None:
+    """Return a small tile if the runs are short. Those are slow, so all cores should take some."""
+    row_bytes = args["width"] * word_bytes(args["y_ptr"])
+    return {"COLUMNS": 32 if row_bytes <= 32 else 128, "ROWS": 32} if args["height"] > 1 and row_bytes < 128 else None
+
+
 def _suited_tile(args: Arguments) -> dict[str, int]:
     if args["x_step"] is not None:
         return suited_turned(args)
-    if args["x_ptr"] is None and args["height"] > 1 and (row_bytes := args["width"] * word_bytes(args["y_ptr"])) < 128:
-        return {"COLUMNS": 32 if row_bytes <= 32 else 128, "ROWS": 32}  # short runs are slow, so all cores take some
-    return suited_box(args)
+    return (args["x_ptr"] is None and suited_short_runs(args)) or suited_box(args)
 
 
 @triton.jit

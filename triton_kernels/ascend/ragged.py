@@ -53,10 +53,17 @@ def _write_range(
         at = offset(tl.where(inside, segment, 0), starts_stride)
         start_low, start_high = load_halves(starts_ptr, at, inside, STARTS_HALVES, at.numel > 1)
         low, high = add(low, high, start_low, start_high)
-    store_vector(out_ptr, low & kept, high & kept, first, count, out_stride, OUT_HALVES)
-    if (starts_ptr is not None) | WIDE:
-        wrapped = high ^ low >> 31 if OUT_HALVES == 1 else (high & (start_high ^ -1)) >> 31
-        report((wrapped & kept & below(lane, count)) != 0, OVERFLOW, errors_ptr)
+    low, high = low & kept, high & kept
+    store_vector(out_ptr, low, high, first, count, out_stride, OUT_HALVES)
+    if WIDE | (starts_ptr is not None) & ((OUT_HALVES == 1) | (STARTS_HALVES == 2)):
+        if OUT_HALVES == 1:
+            lost = high ^ low >> 31
+            wrapped = lost | 0 - lost
+        else:
+            wrapped = high & (start_high ^ -1)
+        if inside.numel == 1:  # the lanes run on past the segment's end
+            wrapped &= below(lane, count)
+        report(tl.min(wrapped, 0) < 0, OVERFLOW, errors_ptr)
 
 
 @autotune(RAGGED_CONFIGS, **closest_to(_suited_tile))

@@ -1,6 +1,7 @@
 """The kernel of `roll`, `fftshift` and `ifftshift`, for runs that are long enough to move as boxes.
 
-A transposed x takes `transpose_kernel`, and short or stepped runs take `shuffle_kernel`.
+A transposed x takes `transpose_kernel`, and short or stepped runs take `shuffle_kernel`. With no axes named, a strided
+x takes `flat_roll_kernel`.
 """
 
 import triton.language as tl

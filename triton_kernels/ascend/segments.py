@@ -19,7 +19,10 @@ def offset_at(offsets_ptr: tl.tensor, stride: tl.tensor, entry: tl.tensor, lengt
 @triton.jit
 def load_offsets(offsets_ptr: tl.tensor, count: tl.tensor, length: tl.tensor) -> tl.tensor:
     """Return the next `count` offsets, on chip and in int32. INDEX_SPAN holds one for each row of a tile."""
-    return clamp(narrowed(load_run(offsets_ptr, count, INDEX_SPAN)), length)
+    offsets = load_run(offsets_ptr, count, INDEX_SPAN)
+    if offsets.dtype == tl.int64:
+        offsets = narrowed(offsets)
+    return clamp(offsets, length)
 
 
 @triton.jit

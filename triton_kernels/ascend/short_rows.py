@@ -67,17 +67,22 @@ def _from_spans(
 
 
 @triton.jit
-def padded_rows(
-    x_ptr: tl.tensor, at: tl.tensor, highest: tl.tensor, width: tl.tensor, x_step: tl.tensor, lines: tl.tensor,
-    x_line_stride: tl.tensor, extent: tl.tensor, PAD: tl.constexpr,
+def padded_order(
+    width: tl.tensor, x_step: tl.tensor, lines: tl.tensor, x_line_stride: tl.tensor, PAD: tl.constexpr,
 ) -> tl.tensor:
-    """Load x's rows `at`, up to `highest`, each with its words in y's order at the start of PAD."""
+    """Return where each word of a row of y lies among the PAD that are loaded for it."""
+    return _within_row(tl.minimum(tl.arange(0, PAD), row_words(width, lines) - 1), width, x_step, lines, x_line_stride)
+
+
+@triton.jit
+def padded_rows(
+    x_ptr: tl.tensor, at: tl.tensor, highest: tl.tensor, order: tl.tensor, extent: tl.tensor, IS_DENSE: tl.constexpr,
+) -> tl.tensor:
+    """Load x's rows `at`, up to `highest`, each with its words first and in their `padded_order`."""
+    PAD: tl.constexpr = order.numel
     rows, lead = load_rows(x_ptr, at, extent, PAD)
-    IS_DENSE: tl.constexpr = (x_step is None) & (lines is None)
     if highest + PAD > extent * IS_DENSE:  # some row is not at the start of its words
-        column = tl.minimum(tl.arange(0, PAD), row_words(width, lines) - 1)
-        within = _within_row(column, width, x_step, lines, x_line_stride)
-        rows = gather(rows, (tl.arange(0, at.numel) * PAD + lead)[:, None] + within[None, :])
+        rows = gather(rows, (tl.arange(0, at.numel) * PAD + lead)[:, None] + order[None, :])
     return rows
 
 
@@ -89,9 +94,10 @@ def _row_by_row(
 ) -> None:
     HEIGHT: tl.constexpr = 32 if PAD <= 128 else 4096 // PAD
     words, filling = row_words(width, lines), fill_words(fill, tl.arange(0, PAD), y)
+    order = padded_order(width, x_step, lines, x_line_stride, PAD)
     for done in range(0, count, HEIGHT):
         sources = gather(at, tl.arange(0, HEIGHT) + done)
-        rows = padded_rows(x_ptr, sources, highest, width, x_step, lines, x_line_stride, extent, PAD)
+        rows = padded_rows(x_ptr, sources, highest, order, extent, (x_step is None) & (lines is None))
         kept = (sources >> 31 ^ -1).to(rows.dtype)[:, None]
         store_box(y + done * words, words, count - done, words, (rows ^ filling) & kept ^ filling)
 

@@ -7,9 +7,13 @@ are int32.
 import triton
 import triton.language as tl
 
+from tilemove.triton_kernels.ascend.boxes import load_run
 from tilemove.triton_kernels.ascend.halves import joined
 from tilemove.triton_kernels.ascend.lanes import gather
 from tilemove.triton_kernels.ascend.look_up import load_halves, load_rows
+
+# In words: a short row of a table is no longer than this, and no further from the next.
+SHORT_ROW = tl.constexpr(64)
 
 
 @triton.jit
@@ -42,6 +46,17 @@ def table_entries(
             low = tl.sum(tl.where(distance == 0, rows, 0), 1)
             high = low >> 31 if HALVES == 1 else tl.sum(tl.where(distance == 1, rows, 0), 1)
     return low, high
+
+
+@triton.jit
+def entries_of_short_rows(
+    table_ptr: tl.tensor, at: tl.tensor, valid: tl.tensor, first: tl.tensor, extent: tl.tensor, HALVES: tl.constexpr,
+) -> tuple:
+    """As `table_entries`, for a tile of consecutive rows from the entry `first`. One load has all those rows."""
+    span = load_run(table_ptr + first * HALVES, extent - first * HALVES, at.shape[0] * SHORT_ROW)
+    places = tl.where(valid, at - first, 0) * HALVES
+    low = gather(span, places)
+    return low, low >> 31 if HALVES == 1 else gather(span, places + 1)
 
 
 @triton.jit

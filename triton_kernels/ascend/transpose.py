@@ -31,7 +31,7 @@ def suited_turned(args: Arguments) -> dict[str, int]:
 
 
 @triton.jit
-def _take_even_tile(number: tl.tensor, size: tl.tensor, shift: tl.tensor, BLOCK: tl.constexpr) -> tuple:
+def take_even_tile(number: tl.tensor, size: tl.tensor, shift: tl.tensor, BLOCK: tl.constexpr) -> tuple:
     """As `take_tile`, but a short last tile gets half of the one before it, since short runs are slow."""
     HALF: tl.constexpr = BLOCK // 2
     rest, x, y, length = take_tile(number, size, shift, BLOCK)
@@ -56,8 +56,8 @@ def transpose_kernel(
     matrices = count_outer(size3, MORE) * size2
     first, stop = own_share(count_tiles(width, shift0, WIDTH) * count_tiles(height, shift1, ROWS) * matrices)
     for tile in range(first, stop):
-        rest, x_column, y_column, columns = _take_even_tile(tile, width, shift0, WIDTH)
-        rest, x_row, y_row, rows = _take_even_tile(rest, height, shift1, ROWS)
+        rest, x_column, y_column, columns = take_even_tile(tile, width, shift0, WIDTH)
+        rest, x_row, y_row, rows = take_even_tile(rest, height, shift1, ROWS)
         x, y = x_offset + x_row + x_column * x_stride0, y_offset + y_row * y_stride1 + y_column
         rest, x, y = take_index(rest, x, y, size2, shift2, x_stride2, y_stride2)
         rest, x, y = take_more(rest, x, y, MORE)

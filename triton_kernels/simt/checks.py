@@ -14,7 +14,8 @@ BAD_OFFSETS, BAD_INDEX, BAD_SOURCE = map(tl.constexpr, (faults.OFFSETS, faults.I
 BAD_PLACE, BAD_BLOCK, BAD_COUNT = map(tl.constexpr, (faults.PLACE, faults.BLOCK, faults.COUNT))
 BAD_TOTAL, BAD_SAMPLE, OVERFLOW = map(tl.constexpr, (faults.TOTAL, faults.SAMPLE, faults.OVERFLOW))
 REPORTED = tl.constexpr(faults.REPORTED)
-CHECKED = tl.constexpr(512)  # offsets for each spare program
+# A spare program checks so many offsets at a time. More programs than the second would wait for room on the chip.
+CHECKED, MOST_SPARE = tl.constexpr(512), tl.constexpr(512)
 describe = triton.constexpr_function(faults.describe)
 
 
@@ -29,12 +30,12 @@ def require(holds: tl.tensor, FAULT: tl.constexpr, errors_ptr: tl.tensor, CHECK:
 
 def spare_programs(offsets: int) -> int:
     """Return how many programs a grid needs after its tiles, to check so many offsets. No tile then waits for that."""
-    return cdiv(offsets, CHECKED.value)
+    return min(cdiv(offsets, CHECKED.value), MOST_SPARE.value)
 
 
 @triton.jit
 def is_spare(segments: tl.tensor) -> tl.tensor:
-    return tl.num_programs(0) - 1 - tl.program_id(0) <= segments // CHECKED
+    return tl.num_programs(0) - 1 - tl.program_id(0) <= tl.minimum(segments // CHECKED, MOST_SPARE - 1)
 
 
 @triton.jit
@@ -44,7 +45,12 @@ def check_offsets(
 ) -> None:
     """In a spare program, require that its share of the offsets rises within [0, length]."""
     if errors_ptr is not None or CHECK is not None:
-        entry = (tl.num_programs(0) - 1 - tl.program_id(0)).to(tl.int64) * CHECKED + tl.arange(0, CHECKED)
-        low = tl.load(offsets_ptr + entry * stride, entry <= segments, 0)
-        high = tl.load(offsets_ptr + tl.minimum(entry + 1, segments) * stride)
-        require((low >= 0) & (low <= high) & (high <= length), BAD_OFFSETS, errors_ptr, CHECK)
+        first = (tl.num_programs(0) - 1 - tl.program_id(0)).to(tl.int64) * CHECKED
+        last = tl.load(offsets_ptr + tl.cast(segments, tl.int64) * stride)
+        holds = tl.broadcast_to((tl.load(offsets_ptr) >= 0) & (last <= length), (CHECKED,))
+        while first < segments:
+            entry = first + tl.arange(0, CHECKED)
+            pointers, has_next = offsets_ptr + entry * stride, entry < segments
+            holds &= tl.load(pointers, has_next, 0) <= tl.load(pointers + stride, has_next, 0)
+            first += MOST_SPARE * CHECKED
+        require(holds, BAD_OFFSETS, errors_ptr, CHECK)

@@ -26,8 +26,8 @@ def jagged_to_padded_kernel(
     first, column, word = own_tile(width, INDEX, WORDS, ROWS, COLUMNS)
     place = first + tl.arange(0, ROWS)
     segment, row = place // rows, place % rows
-    last = tl.minimum(segment, groups - 1).to(INDEX)
-    low, high = segment_bounds(offsets_ptr, offsets_stride, last, last + 1, length)
+    low, high = segment_bounds(offsets_ptr, offsets_stride, groups, length, tl.minimum(segment, groups - 1))
+    low, high = tl.minimum(low, length).to(INDEX), tl.maximum(high, 0).to(INDEX)
     source = (high - rows if LEFT else low) + row
     copy_rows(
         x_ptr, source * x_stride, (source >= low) & (source < high), y_ptr, segment * y_group_stride + row * y_stride,

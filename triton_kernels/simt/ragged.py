@@ -17,7 +17,8 @@ from tilemove.triton_kernels.simt.segments import find_segments
 from tilemove.triton_kernels.simt.slots import fits, slot_in, split_position
 from tilemove.triton_kernels.tuning import Arguments, autotune, closest_to, jit
 
-CONFIGS = [triton.Config({"ROWS": rows}, num_warps=warps) for rows, warps in ((1024, 4), (512, 4), (256, 1), (128, 4))]
+# Each warp searches for its tile's segments, which is much of the work. So the largest tile has few warps.
+CONFIGS = [triton.Config({"ROWS": rows}, num_warps=warps) for rows, warps in ((1024, 2), (512, 4), (256, 1), (128, 4))]
 
 
 def _suited_tile(args: Arguments) -> dict[str, int]:
@@ -46,7 +47,11 @@ def ragged_range_kernel(
         start = tl.load(starts_ptr + segment * starts_stride, inside, 0).to(tl.int64)
     position = tl.where(inside, start + (row - origin), 0)
     tl.store(out_ptr + row * out_stride, position, row < rows)
-    require(fits(position, out_ptr) & ((position >= 0) | (start < 0)), OVERFLOW, errors_ptr, CHECK)
+    if out_ptr.dtype.element_ty == tl.int32:
+        if starts_ptr is not None or INDEX == tl.int64:
+            require(fits(position, out_ptr), OVERFLOW, errors_ptr, CHECK)
+    elif starts_ptr is not None and starts_ptr.dtype.element_ty == tl.int64:
+        require((position >= 0) | (start < 0), OVERFLOW, errors_ptr, CHECK)
 
 
 @autotune(CONFIGS, **closest_to(_suited_tile))

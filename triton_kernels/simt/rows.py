@@ -1,7 +1,7 @@
 """What the kernels that move whole rows share. Each says only which row of x goes with which of y.
 
 A row has `width` elements along its `column_axes`. DOWN names the side that is contiguous down the rows: "x", "y" or
-"both".
+"both". Or it is "within": a row is then a matrix that x holds transposed, and `width` counts its whole patches.
 """
 
 import triton
@@ -18,6 +18,8 @@ CONFIGS = [
 ]
 # With 32-bit offsets, all sizes are well under this, so the sum of two indices cannot wrap.
 FAR = tl.constexpr(1 << 30)
+# The side of a square patch of a transposed row.
+SIDE = tl.constexpr(16)
 
 
 def suited_tile(args: Arguments) -> dict[str, int]:
@@ -25,7 +27,7 @@ def suited_tile(args: Arguments) -> dict[str, int]:
     pairs = 1 if args.get("value_x_ptr") is None else 2
     width = args["WORDS"] * args["width"] if pairs == 1 else args["WORDS"] * max(args["width"], args["value_width"])
     words = (1024 if args["WORDS"] > 1 else 2048) // pairs
-    longest = 32 if args.get("DOWN") else min(words // 4, 512)
+    longest = 32 if args.get("DOWN") in ("x", "y", "both") else min(words // 4, 512)
     columns = 1 if width == 1 else suited_columns(width, args["size_class"], longest)
     return {"COLUMNS": columns, "ROWS": min(words // columns, 1024 if args["size_class"] else 256)}
 
@@ -45,6 +47,18 @@ def load_index(pointer: tl.tensor, at: tl.tensor, wanted: tl.tensor, INDEX: tl.c
 
 
 @triton.jit
+def _in_patches(column: tl.tensor, column_axes: tl.tuple, X_ORDER: tl.constexpr) -> tuple:
+    """Return the offsets in x and y of the lanes of a row that is cut into patches, and which of them the row has."""
+    size0, x_stride0, y_stride0 = column_axes[0]
+    size1, x_stride1, y_stride1 = column_axes[1]
+    patch, across = column // (SIDE * SIDE), tl.cdiv(size0, SIDE)
+    inner, outer = column % SIDE, column // SIDE % SIDE
+    i = patch % across * SIDE + (outer if X_ORDER else inner)
+    j = patch // across * SIDE + (inner if X_ORDER else outer)
+    return i * x_stride0 + j * x_stride1, i * y_stride0 + j * y_stride1, (i < size0) & (j < size1)
+
+
+@triton.jit
 def copy_rows(
     x_ptr: tl.tensor, x_row: tl.tensor, found: tl.tensor, y_ptr: tl.tensor, y_row: tl.tensor, present: tl.tensor,
     column: tl.tensor, word: tl.tensor, width: tl.tensor, column_axes: tl.tuple, fill: tl.tensor,
@@ -55,15 +69,22 @@ def copy_rows(
     A row that is not `found` gets the word `fill` or, if that is None, is left alone.
     """
     BOTH: tl.constexpr = DOWN == "both"
-    x_column, y_column = offsets(column, column_axes)
+    TURNS: tl.constexpr = DOWN == "within" and column.numel >= SIDE * SIDE
+    if DOWN == "within":
+        x_column, _, is_loaded = _in_patches(column, column_axes, TURNS)
+        _, y_column, is_stored = _in_patches(column, column_axes, False)
+    else:
+        x_column, y_column = offsets(column, column_axes)
+        is_loaded, is_stored = column < width, column < width
     if column.numel > 1:
         x_row = once_per_row(tl.where(found & present, x_row, -1), WORDS)
         y_row = once_per_row(tl.where(present, y_row, -1), WORDS)
         found, present = x_row >= 0, y_row >= 0
-    mask = (found & present)[:, None] & (column < width)
     filling = None if fill is None else tl.cast(fill, y_ptr.dtype.element_ty)
     sources = x_ptr + ((x_row[:, None] + x_column) * WORDS + word)
-    words = load_tile(sources, mask, filling, WORDS, (DOWN == "x") | BOTH)
-    if fill is not None:
-        mask = present[:, None] & (column < width)
+    words = load_tile(sources, (found & present)[:, None] & is_loaded, filling, WORDS, (DOWN == "x") | BOTH)
+    if TURNS:
+        patches = tl.reshape(words, (words.numel // (SIDE * SIDE), SIDE, SIDE))
+        words = tl.reshape(tl.permute(patches, 0, 2, 1), words.shape)
+    mask = (found & present if fill is None else present)[:, None] & is_stored
     store_tile(y_ptr + ((y_row[:, None] + y_column) * WORDS + word), words, mask, WORDS, (DOWN == "y") | BOTH)

@@ -9,12 +9,12 @@ import triton.language as tl
 
 @triton.jit
 def segment_bounds(
-    offsets_ptr: tl.tensor, stride: tl.tensor, first: tl.tensor, second: tl.tensor, length: tl.tensor,
+    offsets_ptr: tl.tensor, stride: tl.tensor, segments: tl.tensor, length: tl.tensor, segment: tl.tensor,
 ) -> tuple:
-    """Return two offsets. Both loads are in flight before either is used."""
-    low, high = tl.load(offsets_ptr + first * stride), tl.load(offsets_ptr + second * stride)
-    low, high = tl.minimum(tl.maximum(low, 0), length), tl.minimum(tl.maximum(high, 0), length)
-    return low.to(first.dtype), high.to(first.dtype)
+    """Return a segment's offsets, cut to [0, length] if it holds any row. Both loads are in flight together."""
+    own_ptr = offsets_ptr + segment * stride
+    low, high = tl.load(own_ptr), tl.load(own_ptr + tl.minimum(segments, 1) * stride)
+    return tl.maximum(low, 0), tl.minimum(high, length)
 
 
 @triton.jit
@@ -39,6 +39,7 @@ def find_segments(
     """For a vector of rows from `first` to `last`, return each one's segment, its bounds, and whether it has one.
 
     The tile finds the segments of those two side by side, and then its rows bisect only between them.
+    The bounds mean nothing for a row that has no segment.
     """
     first_high = tl.cast(segments, row.dtype) + 1
     first_low, last_low, last_high = first_high * 0, first_high * 0, first_high
@@ -47,11 +48,11 @@ def find_segments(
         last_entries, last_values = _probe(offsets_ptr, stride, last_low, last_high)
         first_low, first_high = _close_in(first_entries, first_values > first, first_low, first_high)
         last_low, last_high = _close_in(last_entries, last_values > last, last_low, last_high)
-    start = tl.maximum(first_low - 1, 0)
+    start = tl.maximum(tl.minimum(first_low, segments) - 1, 0).to(row.dtype)
     segment, left = tl.zeros_like(row) + start, tl.minimum(tl.maximum(last_low, first_low), segments) - start
     while left > 1:
         probe = segment + (left >> 1)
         segment = tl.where(tl.load(offsets_ptr + probe * stride) <= row, probe, segment)
         left -= left >> 1
-    low, high = segment_bounds(offsets_ptr, stride, segment, tl.minimum(segment + 1, segments).to(row.dtype), length)
-    return segment, low, high, (row >= low) & (row < high)
+    low, high = segment_bounds(offsets_ptr, stride, segments, length, segment)
+    return segment, low.to(row.dtype), high.to(row.dtype), (row >= low) & (row < high)

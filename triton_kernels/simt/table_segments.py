@@ -1,12 +1,21 @@
 """The kernel of `gather_segments` and `scatter_segments`. A row of their table is a *page* here, of `longest` rows."""
 
+import triton
 import triton.language as tl
 
 from tilemove.triton_kernels.simt.checks import BAD_INDEX, BAD_PLACE, check_offsets, is_spare, require
-from tilemove.triton_kernels.simt.rows import CONFIGS, copy_rows, load_index, suited_tile
+from tilemove.triton_kernels.simt.rows import CONFIGS, as_index, copy_rows, suited_tile
 from tilemove.triton_kernels.simt.segments import find_segments
 from tilemove.triton_kernels.simt.tiles import own_tile
 from tilemove.triton_kernels.tuning import autotune, closest_to, jit
+
+
+@triton.jit
+def _entry(
+    pointer: tl.tensor, segment: tl.tensor, stride: tl.tensor, inside: tl.tensor, default: tl.tensor,
+) -> tl.tensor:
+    """Return each segment's entry of a vector, or the `default` if there is no such vector."""
+    return default if pointer is None else tl.load(pointer + segment * stride, inside, 0)
 
 
 @autotune(CONFIGS, **closest_to(suited_tile))
@@ -33,14 +42,13 @@ def table_segments_kernel(
     segment, low, _, inside = find_segments(
         offsets_ptr, offsets_stride, segments, rows, row, first, tl.minimum(first + ROWS, rows) - 1
     )
-    page, position, wanted = segment, row - low, inside
-    if lengths_ptr is not None:
-        wanted &= position < load_index(lengths_ptr, segment * lengths_stride, inside, INDEX)
-    if starts_ptr is not None:
-        position += load_index(starts_ptr, segment * starts_stride, inside, INDEX)
-    if pages_ptr is not None:
-        page = load_index(pages_ptr, segment * pages_stride, inside, INDEX)
-    wanted, in_page = wanted & (page >= 0), (position >= 0) & (position < longest)
+    # All three loads are in flight before any is used.
+    length = _entry(lengths_ptr, segment, lengths_stride, inside, rows)
+    start = _entry(starts_ptr, segment, starts_stride, inside, row * 0)
+    page = _entry(pages_ptr, segment, pages_stride, inside, segment)
+    page, position = as_index(page, INDEX), row - low + as_index(start, INDEX)
+    wanted = inside & (row - low < length) & (page >= 0)
+    in_page = (position >= 0) & (position < longest)
     found = wanted & (page < limit) & in_page
     if SCATTERS:
         x_row, y_row = row * x_stride, page * page_stride + position * y_stride

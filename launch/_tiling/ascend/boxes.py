@@ -13,6 +13,8 @@ BUFFER_BLOCK = 32
 SHORT_STORE, SMALL_BOX = 128, 4096
 # The words that it gathers in the time of one such store.
 GATHERED_FOR_A_STORE = 160
+# From this size on, a source that no quick kernel can read is first copied.
+STAGED_BYTES = 1 << 16
 
 
 def more_axes(axes: Sequence[Axis]) -> tuple[tuple[int, ...], ...]:

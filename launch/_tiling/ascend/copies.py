@@ -6,9 +6,10 @@ from tilemove.launch._plan.fill import fill_pattern, fill_period
 from tilemove.launch._plan.layout import GATHERED_WORD, Axis, base_word
 from tilemove.launch._runtime.backends import Backend
 from tilemove.launch._runtime.launch import Launch
-from tilemove.launch._tiling.ascend.boxes import box_rows, count_boxes, more_axes
+from tilemove.launch._tiling.ascend.boxes import STAGED_BYTES, box_rows, count_boxes, more_axes
 from tilemove.launch._tiling.ascend.shuffle import shuffle
 from tilemove.launch._tiling.moves import NO_AXIS, Move, Words, padded_to
+from tilemove.triton_kernels.ascend.flat_roll import flat_roll_kernel
 from tilemove.triton_kernels.ascend.pad import pad_kernel
 from tilemove.triton_kernels.ascend.roll import roll_kernel
 from tilemove.triton_kernels.ascend.slice_v3 import slice_v3_kernel
@@ -16,7 +17,7 @@ from tilemove.triton_kernels.ascend.transpose import transpose_kernel
 
 
 def strided_move(backend: Backend, move: Move, rolls: bool = False) -> Launch:
-    if move.x and (shuffled := shuffle(backend, move)):
+    if move.x and not move.wraps and (shuffled := shuffle(backend, move)):
         return shuffled
     turned = _turned(move)
     word, (run, rows, *outer), offsets = turned or _as_runs(move)
@@ -30,7 +31,10 @@ def strided_move(backend: Backend, move: Move, rolls: bool = False) -> Launch:
     for k, axis in named[1:]:
         args |= {f"x_stride{k}": axis.x, f"y_stride{k}": axis.y}
     shifts = {f"shift{k}": axis.shift for k, axis in named} | {"MORE": more_axes(axes[3:-1])}
-    if move.fill:
+    if move.wraps:
+        kernel = flat_roll_kernel
+        args |= {"fill": fill_pattern(move.fill), "x_step": run.x if turned else None, "MORE": shifts["MORE"]}
+    elif move.fill:
         kernel = pad_kernel
         args |= {f"start{k}": axis.shift for k, axis in named} | {f"kept{k}": axis.x_size for k, axis in named}
         args |= {"fill": fill_pattern(move.fill), "x_step": run.x if turned else None}
@@ -43,6 +47,11 @@ def strided_move(backend: Backend, move: Move, rolls: bool = False) -> Launch:
     else:
         kernel, args = slice_v3_kernel, args | {"MORE": shifts["MORE"]}
     return Launch(kernel, lambda tile: count_boxes(axes, tile["COLUMNS"] // word, tile["ROWS"]), **args)
+
+
+def is_slow_to_wrap(backend: Backend, move: Move) -> bool:
+    """Whether a copy takes a shuffle, which cannot wrap, and is large enough to repay a launch of its own."""
+    return move.nbytes >= STAGED_BYTES and shuffle(backend, move) is not None
 
 
 def _turned(move: Move) -> Words | None:

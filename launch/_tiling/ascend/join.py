@@ -6,7 +6,7 @@ from tilemove.launch._plan.layout import GATHERED_WORD, base_word
 from tilemove.launch._runtime.backends import Backend
 from tilemove.launch._runtime.gather_trial import can_gather
 from tilemove.launch._runtime.launch import Arguments, Launch
-from tilemove.launch._tiling.ascend.boxes import SHORT_STORE, count_boxes, more_axes
+from tilemove.launch._tiling.ascend.boxes import BUFFER_BLOCK, SHORT_STORE, count_boxes, more_axes
 from tilemove.launch._tiling.ascend.short_pieces import FEWEST_WORDS, short_pieces
 from tilemove.launch._tiling.moves import padded_to
 from tilemove.launch._tiling.pieces import Join, Shared, SharedAxes
@@ -22,7 +22,7 @@ LONG_STEPPED = 256
 def join(backend: Backend, call: Join) -> Launch:
     size_class = backend.size_class(call.nbytes)
     plan = call.in_words(min(base_word(*call.layouts), GATHERED_WORD))
-    return _on_chip(backend, call, plan, size_class) or _as_boxes(call, plan, size_class)
+    return _on_chip(backend, call, plan, size_class) or _as_boxes(call, size_class)
 
 
 def _on_chip(backend: Backend, call: Join, plan: SharedAxes, size_class: int) -> Launch | None:
@@ -42,13 +42,15 @@ def _on_chip(backend: Backend, call: Join, plan: SharedAxes, size_class: int) ->
     return Launch(short_join_kernel, tiles * len(call.pieces), **args, SPLITS=call.splits)
 
 
-def _as_boxes(call: Join, elements: SharedAxes, size_class: int) -> Launch:
+def _as_boxes(call: Join, size_class: int) -> Launch:
+    elements = call.in_words(base_word(*call.layouts))
     plan = _turned(call, elements.without_single_axes()) or _as_runs(call.in_words(1))
     plan = plan._replace(axes=[*plan.axes[:2], *sorted(plan.axes[2:], key=lambda axis: axis.is_joined)])
     boxes = plan.boxes()
+    in_buffer = plan.word if plan.word <= GATHERED_WORD else BUFFER_BLOCK
 
     def tiles(tile: Arguments) -> int:
-        return sum(count_boxes(padded_to(2, box), tile["COLUMNS"] // plan.word, tile["ROWS"]) for box in boxes)
+        return sum(count_boxes(padded_to(2, box), tile["COLUMNS"] // in_buffer, tile["ROWS"]) for box in boxes)
 
     return Launch(
         join_kernel, tiles, **_arguments(call, plan), pieces=len(boxes), SPLITS=call.splits,

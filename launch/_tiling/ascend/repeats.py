@@ -6,12 +6,13 @@ from tilemove.launch._plan.fill import ZERO
 from tilemove.launch._plan.layout import Axis, Layout, base_word, float_name, stride_argument, volume
 from tilemove.launch._runtime.backends import Backend
 from tilemove.launch._runtime.gather_trial import can_gather
-from tilemove.launch._runtime.launch import Launch
+from tilemove.launch._runtime.launch import Arguments, Launch
 from tilemove.launch._tiling.ascend.boxes import BUFFER_BLOCK, chunks_per_sample
 from tilemove.launch._tiling.ascend.rows import move_rows, row_axes, whole_words
 from tilemove.launch._tiling.ascend.short_rows import LANES, short_rows
-from tilemove.launch._tiling.counts import after_block_sums, partial_sums, with_batch
+from tilemove.launch._tiling.counts import after_block_sums, block_ends, partial_sums, with_batch
 from tilemove.launch._tiling.moves import Rows, Runs
+from tilemove.launch._tiling.staging import dense_copy
 from tilemove.triton_kernels.ascend.counts import block_sums_kernel
 from tilemove.triton_kernels.ascend.feeds_repeat import feeds_repeat_kernel, repeat_short_rows_kernel
 from tilemove.triton_kernels.ascend.segment_sum import SUMMED_SPAN, join_segments_kernel, segment_sum_kernel
@@ -26,6 +27,10 @@ REPEATED_COUNTS, SEARCHED_COUNTS, WALKED_COUNTS = 64, 1024, 16
 SHORT_SEGMENT = 24
 # Summing on chip pays for segments of up to so many words, and if it spares each core so many walks.
 GATHERED_SEGMENT, WALKS_TO_GATHER = 512, 24
+# No config of `feeds_repeat_kernel` has more rows.
+MOST_LINES = 1024
+# Loading so many single words takes longer than the launch of a copy.
+STAGED_WORDS = 1 << 15
 # The rows of a block whose offsets within it fit int32.
 BLOCK_ROWS = (1 << 30) - 1
 # This many rows of up to so many bytes are first put in order, in a pass of their own.
@@ -53,22 +58,47 @@ def feeds_repeat(backend: Backend, out: Layout, feeds: Layout, repeats: Layout) 
         "counts_ptr": counts, "counts_batch_stride": counts.strides[0], "batch": batch, "n": n, "rows": length,
         "size_class": backend.size_class(out.nbytes),
     }
-    if (short := short_rows(backend, rows, [counts], spans=2)) and short.gain >= 1:
-        chunks = min(chunks, max(cdiv(length, LANES), cores // batch))  # only idle cores are worth short chunks
-        args |= {name: arg for name, arg in short.args.items() if name not in Y_NAMES}
-        args |= {"chunks": chunks, "COUNTS": max(power_of_four(n, SEARCHED_COUNTS), 64)}
-        return after_block_sums(backend, repeats, Launch(repeat_short_rows_kernel, chunks * batch, **args))
-    word, axes, strides = whole_words(rows, (x, y))
-    args |= strides | {name: stride_argument(strides[name]) for name in ("x_stride", "y_stride")}
-    args |= row_axes(axes) if axes else {"MORE": ()}
-    run, *outer = axes or [Axis(1, 1, 1)]
-    run_bytes = run.size * (word if (run.x, run.y) == (1, 1) else BUFFER_BLOCK)  # in the buffer
-    launch = Launch(
-        feeds_repeat_kernel, lambda tile: chunks * batch * cdiv(run_bytes, tile["COLUMNS"]) * volume(outer),
-        x_ptr=x.as_words(word), y_ptr=y.as_words(word), **args, counts_stride=counts.step, chunks=chunks,
-        COUNTS=REPEATED_COUNTS,
-    )
-    return after_block_sums(backend, repeats, launch)
+    short = short_rows(backend, rows, [counts], spans=2)
+    is_short = short is not None and short.gain >= 1
+    if not is_short and _gains_by_staging(rows):
+        dense, copy = dense_copy(backend, feeds)
+        return [copy, *feeds_repeat(backend, out, dense, repeats)]
+    args["COUNTS"] = max(power_of_four(n, SEARCHED_COUNTS), REPEATED_COUNTS) if is_short else REPEATED_COUNTS
+    args["ends_ptr"], summing = block_ends(backend, repeats, args["COUNTS"])
+
+    def as_boxes() -> Launch:
+        word, axes, strides = whole_words(rows, (x, y))
+        row: dict[str, Any] = strides | {name: stride_argument(strides[name]) for name in ("x_stride", "y_stride")}
+        row |= row_axes(axes) if axes else {"MORE": ()}
+        run, *outer = axes or [Axis(1, 1, 1)]
+        run_bytes = run.size * (word if (run.x, run.y) == (1, 1) else BUFFER_BLOCK)  # in the buffer
+        lines = (power_of_two if args["size_class"] else power_of_four)(volume(outer[:1]), MOST_LINES)
+
+        def tiles(tile: Arguments) -> int:
+            blocks = cdiv(run_bytes, tile["COLUMNS"]) * cdiv(volume(outer[:1]), min(lines, tile["ROWS"]))
+            return chunks * batch * blocks * volume(outer[1:])
+
+        return Launch(
+            feeds_repeat_kernel, tiles, MOST_LINES=lines,
+            x_ptr=x.as_words(word), y_ptr=y.as_words(word), **args, **row, counts_stride=counts.step, chunks=chunks,
+        )
+
+    if short is None:
+        return [*summing, as_boxes()]
+
+    def on_chip() -> Launch:
+        fewer = min(chunks, max(cdiv(length, LANES), cores // batch))  # only idle cores are worth short chunks
+        row = {name: arg for name, arg in short.args.items() if name not in Y_NAMES}
+        return Launch(repeat_short_rows_kernel, fewer * batch, **args, **row, chunks=fewer)
+
+    return [*summing, short.choose(on_chip, as_boxes)]
+
+
+def _gains_by_staging(rows: Rows) -> bool:
+    """Whether boxes would load x a word at a time, and often enough to repay a dense copy of it."""
+    (x, y), (word, axes, _) = rows.pairs[0], whole_words(rows, rows.pairs[0])
+    is_strided = bool(axes) and axes[0].x > 1 and y.is_contiguous
+    return is_strided and STAGED_WORDS * word <= x.nbytes <= 2 * y.nbytes
 
 
 def segment_sum(backend: Backend, out: Layout, grad: Layout, repeats: Layout, order: Layout | None) -> list[Launch]:

@@ -8,7 +8,7 @@ from tilemove.launch._plan.layout import GATHERED_WORD, WIDEST_WORD, Axis, Layou
 from tilemove.launch._runtime.backends import Backend
 from tilemove.launch._runtime.launch import Launch
 from tilemove.launch._tiling.ascend.boxes import BUFFER_BLOCK, SHORT_STORE, more_axes
-from tilemove.launch._tiling.ascend.short_rows import CLOSE, short_rows
+from tilemove.launch._tiling.ascend.short_rows import short_rows
 from tilemove.launch._tiling.moves import Rows, Words, for_values
 from tilemove.triton_kernels.ascend import indexed_rows, jagged, kv_cache, roll_rows, table_segments, windows
 from tilemove.triton_kernels.sizes import cdiv, power_of_four, power_of_two
@@ -55,9 +55,7 @@ def move_rows(backend: Backend, name: str, rows: Rows, indexes: dict[str, Layout
             for_short_rows, rows.count, **{key: given[key] for key in for_short_rows.arg_names if key in given}
         )
 
-    launch, other = (on_chip(), as_runs) if short.gain >= 1 else (as_runs(), on_chip)
-    launch.alternative, launch.is_close = other, short.gain < CLOSE
-    return launch
+    return short.choose(on_chip, as_runs)
 
 
 def gains_by_staging(rows: Rows, launch: Launch) -> bool:
@@ -117,9 +115,10 @@ def _row(rows: Rows, pair: tuple[Layout, Layout]) -> _Row:
     run, x_stride, y_stride = words.axes[0], words.named[rows.x_names[-1]], words.named[rows.y_names[-1]]
     if rows.runs is None:  # a scatter stores each run of rows by itself
         return _Row(words, False, None)
-    turns = words.word <= GATHERED_WORD and rows.runs.rows >= 2 * rows.runs.runs
-    if turns and rows.fill is None and y_stride == run.x == 1 < run.y:
-        return _Row(words, False, "y")
+    has_runs = rows.runs.rows >= 2 * rows.runs.runs
+    turns = has_runs and words.word <= GATHERED_WORD
+    if has_runs and rows.fill is None and y_stride == run.x == 1 < run.y:  # strided stores cost more than such loads
+        return _Row(words, not turns, "y" if turns else None)
     is_spread = x_stride < run.x and y_stride < run.y
     return _Row(words, is_spread, "x" if turns and not is_spread and x_stride == run.y == 1 < run.x else None)
 

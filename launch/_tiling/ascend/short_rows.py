@@ -1,5 +1,6 @@
 """Whether rows are so short that Ascend should gather them on chip, and the arguments of the kernels that do."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from tilemove.launch._plan.layout import (
@@ -13,6 +14,7 @@ from tilemove.launch._plan.layout import (
 )
 from tilemove.launch._runtime.backends import Backend
 from tilemove.launch._runtime.gather_trial import can_gather
+from tilemove.launch._runtime.launch import Launch
 from tilemove.launch._tiling.ascend.boxes import BUFFER_BLOCK, SHORT_STORE
 from tilemove.launch._tiling.moves import Rows, Runs, Words, for_values
 from tilemove.triton_kernels.sizes import power_of_two
@@ -34,6 +36,12 @@ CLOSE = 3
 class ShortRows(NamedTuple):
     args: dict[str, Any]  # all that describes x and y
     gain: float  # the estimated time as runs, over that on chip; only which side of 1 and of CLOSE it lies on is exact
+
+    def choose(self, on_chip: Callable[[], Launch], as_runs: Callable[[], Launch]) -> Launch:
+        """Return the launch that should be quicker, with the other as its alternative."""
+        launch, other = (on_chip(), as_runs) if self.gain >= 1 else (as_runs(), on_chip)
+        launch.alternative, launch.is_close = other, self.gain < CLOSE
+        return launch
 
 
 def short_rows(backend: Backend, rows: Rows, indexes: list[Layout], spans: int = 1) -> ShortRows | None:

@@ -12,6 +12,7 @@ from tilemove.triton_kernels.ascend import ragged
 from tilemove.triton_kernels.ascend.advance_step import advance_step_kernel, advance_step_speculative_kernel
 from tilemove.triton_kernels.ascend.look_up import INDEX_SPAN
 from tilemove.triton_kernels.ascend.short_rows import ROWS_FOR_A_SPAN
+from tilemove.triton_kernels.ascend.slots import SHORT_ROW
 from tilemove.triton_kernels.sizes import cdiv
 
 # A page size under this multiplies 16 bits within int32.
@@ -34,6 +35,11 @@ def _all_or_none(strides: dict[str, int]) -> dict[str, int | None]:
     return dict.fromkeys(strides, UNIT_STRIDE) if all(stride == 1 for stride in strides.values()) else {**strides}
 
 
+def _has_short_rows(table: Layout) -> bool:
+    (row_stride, stride), width = table.strides, table.shape[1]
+    return max(row_stride, width * stride) * table.halves <= SHORT_ROW.value
+
+
 def advance_step(backend: Backend, step: Step) -> Launch:
     vectors = {name: layout for name, layout in step.tensors.items() if name != "table"}
     args: dict[str, Any] = {f"{name}_ptr": layout.as_words(4) for name, layout in vectors.items()}
@@ -47,6 +53,7 @@ def advance_step(backend: Backend, step: Step) -> Launch:
         return Launch(
             advance_step_speculative_kernel, lambda tile: cdiv(step.requests, tile["ROWS"]), **args, **strides,
             **step.row_strides(), entries=step.entries,
+            SHORT_ROWS=args["extent"] is not None and _has_short_rows(step.table),
         )
     apart, (row_stride, stride) = step.cann_cores or 1, step.table.strides  # the padding rows that CANN's kernel resets
     strides = _all_or_none(

@@ -4,13 +4,13 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from tilemove.launch._plan.layout import GATHERED_WORD, Axis, Layout, float_name, stride_argument, volume
+from tilemove.launch._plan.layout import GATHERED_WORD, Axis, float_name, stride_argument, volume
 from tilemove.launch._runtime.backends import Backend
 from tilemove.launch._runtime.gather_trial import can_gather
 from tilemove.launch._runtime.launch import Launch
-from tilemove.launch._tiling.ascend.boxes import BUFFER_BLOCK, outer_arguments
-from tilemove.launch._tiling.ascend.copies import strided_move
-from tilemove.launch._tiling.moves import NO_AXIS, Move
+from tilemove.launch._tiling.ascend.boxes import BUFFER_BLOCK, STAGED_BYTES, outer_arguments
+from tilemove.launch._tiling.moves import NO_AXIS
+from tilemove.launch._tiling.staging import dense_copy
 from tilemove.launch._tiling.triangles import Triangles
 from tilemove.triton_kernels.ascend.small_triangles import small_triangles_kernel
 from tilemove.triton_kernels.ascend.square_tiles import square_tiles_kernel
@@ -28,8 +28,6 @@ SPAN_BYTES, SPARSEST = 32768, 4
 BLOCK_BYTES, STRIP_WORDS = 65536, 16
 # A row of a square tile that is unpacked.
 SQUARE_ROW_BYTES = 256
-# From this size on, a source that no quick kernel can read is first copied.
-STAGED_BYTES = 1 << 16
 
 
 def triangles(backend: Backend, call: Triangles) -> list[Launch]:
@@ -38,14 +36,16 @@ def triangles(backend: Backend, call: Triangles) -> list[Launch]:
         return [on_chip]
     x, _ = call.sides
     is_strided = min(x.strides[-2 if call.packs else -1:]) != 1
-    if is_strided and x.nbytes >= STAGED_BYTES and call.n > 1:
-        dense = Layout.fresh("dense", x.shape, x.dtype, x.device)
+    # Words of 8 bytes load as quickly from a tile whose matrices lie side by side.
+    is_side_by_side = call.word > GATHERED_WORD and any(axis.x == 1 for axis in call.batch(1, with_parts=False)[-1:])
+    if is_strided and not is_side_by_side and x.nbytes >= STAGED_BYTES and call.n > 1:
+        dense, copy = dense_copy(backend, x)
         line, position = (call.n, 1) if call.line == x.strides[-2 if call.packs else -1] else (1, call.n)
         staged = call._replace(packed=dense)
         if call.packs:
             staged = call._replace(matrix=dense, line=line, position=position)
         if not call.packs or call.line != call.position:
-            return [strided_move(backend, Move.between(x, dense)), *triangles(backend, staged)]
+            return [copy, *triangles(backend, staged)]
     return [_by_lines(backend, call)]
 
 

@@ -37,6 +37,11 @@ def strided_move(backend: Backend, move: Move, rolls: bool = False) -> Launch:
     )
 
 
+def is_slow_to_wrap(backend: Backend, move: Move) -> bool:
+    """Never: each word has its own address."""
+    return False
+
+
 def _kernel(move: Move, rolls: bool) -> tuple[Any, Callable[[Sequence[Axis]], tuple[tuple[int, ...], ...]]]:
     """Return the kernel for a move, and the function that puts axes as that kernel takes them."""
     if move.wraps:

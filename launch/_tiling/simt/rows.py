@@ -4,17 +4,21 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from tilemove.launch._plan.layout import VECTOR_BYTES, WIDEST_WORD, Layout, base_word, volume
+from tilemove.launch._plan.layout import VECTOR_BYTES, WIDEST_WORD, Layout, base_word
 from tilemove.launch._runtime.backends import Backend
 from tilemove.launch._runtime.launch import Launch
 from tilemove.launch._tiling.moves import Rows, Words, for_values
 from tilemove.launch._tiling.simt import matrix
 from tilemove.triton_kernels.simt import indexed_rows, jagged, kv_cache, roll_rows, table_segments, windows
 from tilemove.triton_kernels.simt.checks import spare_programs
+from tilemove.triton_kernels.simt.rows import SIDE
+from tilemove.triton_kernels.sizes import cdiv
 
-LINE_BYTES = 128
+LINE_BYTES, PATCH = 128, SIDE.value
 # With fewer, the launch of a copy would take much of what it saves.
 STAGED_WORDS = 1 << 22
+# For rows of up to so many elements, finding a source takes longer than moving them. No config has more rows.
+NARROW_ROW, TALLEST_TILE = 8, 1024
 KERNELS = {
     "gather_rows": indexed_rows.gather_rows_kernel, "scatter_rows": indexed_rows.scatter_rows_kernel,
     "gather_kv_cache": kv_cache.gather_kv_cache_kernel, "roll_rows": roll_rows.roll_rows_kernel,
@@ -28,7 +32,8 @@ def move_rows(backend: Backend, name: str, rows: Rows, indexes: dict[str, Layout
     """Return a launch of the row mover `name`. Each of `indexes` becomes a pointer, and the stride of its last axis."""
     size_class = backend.size_class(rows.nbytes)
     words = widest_words(rows, size_class)
-    keys, *values = (pair_arguments(pair, own) for pair, own in zip(rows.pairs, words, strict=True))
+    down = _down(rows, words[0]) or ("within" if all(map(_is_transposed_within, words)) else None)
+    keys, *values = (pair_arguments(pair, own, down) for pair, own in zip(rows.pairs, words, strict=True))
     args |= keys | (for_values(*values) if values else {})
     for index, layout in indexes.items():
         args |= {f"{index}_ptr": layout} | ({f"{index}_stride": layout.strides[-1]} if layout else {})
@@ -36,11 +41,13 @@ def move_rows(backend: Backend, name: str, rows: Rows, indexes: dict[str, Layout
         args |= _image_axes(args)
     pointers = [arg for arg in args.values() if isinstance(arg, Layout)]
     width = max(keys["width"], values[0]["width"]) if values else keys["width"]
+    if name == "roll_rows" and not indexes["offsets"] and width <= NARROW_ROW and args["rows"] >= TALLEST_TILE:
+        args["LEAST_ROWS"] = TALLEST_TILE
     spare = spare_programs(offsets.numel) if (offsets := indexes.get("offsets")) else 0
     return Launch(
         KERNELS[name], lambda tile: matrix.count_tiles(rows.count, width, tile) + spare, **args,
         INDEX=matrix.index_type(pointers, rows.reach, rows.count), WORDS=matrix.words_in(words[0].word),
-        DOWN=_down(rows, words[0]), size_class=size_class,
+        DOWN=down, size_class=size_class,
     )
 
 
@@ -61,14 +68,20 @@ def widest_words(rows: Rows, size_class: int) -> list[Words]:
     return within(WIDEST_WORD) if len({matrix.words_in(own.word) for own in words}) > 1 else words
 
 
-def pair_arguments(pair: tuple[Layout, Layout], words: Words) -> dict[str, Any]:
+def pair_arguments(pair: tuple[Layout, Layout], words: Words, down: str | None = None) -> dict[str, Any]:
     x, y = (matrix.in_words(layout, words.word) for layout in pair)
-    return {
-        "x_ptr": x,
-        "y_ptr": y,
-        "width": volume(words.axes),
-        "column_axes": matrix.as_tuples(words.axes),
-    } | words.named
+    sizes = [cdiv(axis.size, PATCH) * PATCH if down == "within" else axis.size for axis in words.axes]
+    row = {"width": math.prod(sizes), "column_axes": matrix.as_tuples(words.axes)}
+    return {"x_ptr": x, "y_ptr": y} | row | words.named
+
+
+def _is_transposed_within(words: Words) -> bool:
+    """Whether a row is a matrix that x holds transposed, and so large that a warp would load from 16 lines or more."""
+    if len(words.axes) != 2 or words.word >= WIDEST_WORD:
+        return False
+    along_y, along_x = words.axes
+    is_far = 2 * along_y.x * words.word >= LINE_BYTES
+    return along_x.x == 1 and along_y.y == 1 and is_far and min(along_y.size, along_x.size) >= PATCH
 
 
 def _down(rows: Rows, words: Words) -> str | None:
