@@ -16,6 +16,8 @@ from tilemove.triton_kernels.sizes import cdiv, power_of_four, power_of_two
 TILE_BYTES = 32768
 # So many single words take several times a copy's launch to load, unless they are turned in runs of so many rows.
 STAGED_WORDS, TURNED_RUN = 1 << 17, 4
+# Where only y is contiguous down the rows, runs of so many are stored a column at a time, unless they can be turned.
+SPREAD_RUN = 8
 KERNELS = {
     "gather_rows": (indexed_rows.gather_rows_kernel, indexed_rows.gather_short_rows_kernel),
     "scatter_rows": (indexed_rows.scatter_rows_kernel, indexed_rows.copy_short_rows_kernel),
@@ -115,10 +117,9 @@ def _row(rows: Rows, pair: tuple[Layout, Layout]) -> _Row:
     run, x_stride, y_stride = words.axes[0], words.named[rows.x_names[-1]], words.named[rows.y_names[-1]]
     if rows.runs is None:  # a scatter stores each run of rows by itself
         return _Row(words, False, None)
-    has_runs = rows.runs.rows >= 2 * rows.runs.runs
-    turns = has_runs and words.word <= GATHERED_WORD
-    if has_runs and rows.fill is None and y_stride == run.x == 1 < run.y:  # strided stores cost more than such loads
-        return _Row(words, not turns, "y" if turns else None)
+    turns = words.word <= GATHERED_WORD and rows.runs.rows >= 2 * rows.runs.runs
+    if rows.fill is None and y_stride == run.x == 1 < run.y:
+        return _Row(words, not turns and rows.runs.rows >= SPREAD_RUN * rows.runs.runs, "y" if turns else None)
     is_spread = x_stride < run.x and y_stride < run.y
     return _Row(words, is_spread, "x" if turns and not is_spread and x_stride == run.y == 1 < run.x else None)
 

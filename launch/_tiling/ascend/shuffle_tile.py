@@ -96,7 +96,7 @@ def _placed(axes: list[Axis], cell_axes: int, columns: int, rows: int, word: int
     for k in order:
         stride = abs(axes[k].x)
         further = reach + (counts[k] - 1) * stride
-        if not in_lines and stride <= max(LONGEST_STEP // word, 2 * reach) and further <= words:
+        if not in_lines and stride - reach <= max(LONGEST_STEP // word - 1, reach) and further <= words:
             reach = further
             continue
         line_stride = line_stride if in_lines else stride
