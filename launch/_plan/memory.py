@@ -197,6 +197,8 @@ def record_checks(
         trace.call(check_all, *(local for _, local in given.values()))
         return
     spans = {name: layout.span for name, (layout, _) in given.items()}
+    if written:  # each span is needed twice, and tensors often share one
+        spans = {name: trace.computed_once(span) for name, span in spans.items()}
     distinct = {local.name: (layout, local) for layout, local in reversed(given.values())}  # one may be given twice
     for layout, local in reversed(distinct.values()):
         _check_storage(layout.name, local.value, trace.present(spans[layout.name]))

@@ -51,6 +51,10 @@ class Recorder:
             self._defined[expression] = Variable(symbol, 1, 0, value)
         return self._defined[expression]
 
+    def computed_once(self, number: Any) -> Any:
+        """Return the same number as a local variable of the plan, unless it is a constant."""
+        return self.define(source(number), number.value) if isinstance(number, Variable) else number
+
 
 def _recorded(sign: str, function: Callable[[int, int], int], reflected: bool = False) -> Callable[..., Any]:
     def method(self: "Variable", other: Any) -> Any:

@@ -137,6 +137,18 @@ def test_roll_of_segments_by_a_shift_of_any_sign_and_size(shift):
     )
 
 
+def test_rows_that_are_transposed_matrices():
+    check_move(*gather_rows.call([3, -1, 0, 2]), (5, 70, 21), torch.float16, ([70 * 21, 1, 70], 0))
+
+
+def test_long_rows_that_each_take_their_own_shift():
+    shifts = [1, -100, 2**30 + 9]
+    check_move(
+        lambda x, **out: launch.roll(x, torch.tensor(shifts), 1, **out),
+        lambda x: torch.stack([row.roll(shift, 0) for row, shift in zip(x, shifts, strict=True)]), (3, 1100),
+    )
+
+
 def test_a_step_from_far_outside_its_table():
     lengths = torch.tensor([5, 2**30 - 1, 2**30, 2**31 - 2, -7])
     fences = advance_step.fenced(advance_step.values(5, block_size=9) | {"seq_lens": lengths})

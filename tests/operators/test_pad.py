@@ -51,6 +51,12 @@ def check_fill(shape, widths, dtype, fill):
     assert torch.equal(as_bytes(launch.pad(x.tensor, widths, fill=fill)), elements[picks])
 
 
+@each_tiling
+def test_a_transposed_source_on_every_tiling(tiling):
+    pair = lambda x, **out: launch.pad(x, (3, 2), **out), lambda x: torch.nn.functional.pad(x, (3, 2))
+    check_move(*pair, (300, 400), torch.half, "transposed")
+
+
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_every_dtype_with_a_fill(dtype):
     check_fill((3, 5), (2, 1, 0, 1), dtype, 1)

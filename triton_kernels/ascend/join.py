@@ -9,7 +9,6 @@ import triton.language as tl
 
 from tilemove.triton_kernels.ascend.boxes import (
     BLOCK,
-    BOX_CONFIGS,
     count_outer,
     count_tiles,
     div_mod,
@@ -23,7 +22,7 @@ from tilemove.triton_kernels.ascend.boxes import (
     take_tile,
     word_bytes,
 )
-from tilemove.triton_kernels.ascend.transpose import suited_turned, take_even_tile
+from tilemove.triton_kernels.ascend.transpose import EITHER_CONFIGS, suited_turned, take_even_tile
 from tilemove.triton_kernels.sizes import cdiv
 from tilemove.triton_kernels.tuning import Arguments, autotune, closest_to, jit
 
@@ -86,7 +85,7 @@ def _copy_piece(
     return dealt + tiles
 
 
-@autotune(BOX_CONFIGS, **closest_to(_suited_tile))
+@autotune(EITHER_CONFIGS, **closest_to(_suited_tile))
 @jit
 def join_kernel(
     whole_ptr: tl.tensor, whole_offset: tl.tensor, whole0: tl.tensor, whole1: tl.tensor, whole2: tl.tensor,

@@ -4,7 +4,6 @@ import triton
 import triton.language as tl
 
 from tilemove.triton_kernels.ascend.boxes import (
-    BOX_CONFIGS,
     count_outer,
     count_parts,
     div_mod,
@@ -17,10 +16,10 @@ from tilemove.triton_kernels.ascend.boxes import (
     tiles_of,
     word_bytes,
 )
-from tilemove.triton_kernels.ascend.transpose import suited_turned
+from tilemove.triton_kernels.ascend.transpose import EITHER_CONFIGS, suited_turned
 from tilemove.triton_kernels.tuning import Arguments, autotune, closest_to, jit
 
-PAD_CONFIGS = [*BOX_CONFIGS, *tiles_of(1024, [32]), *tiles_of(4096, [128])]
+PAD_CONFIGS = [*EITHER_CONFIGS, *tiles_of(1024, [32]), *tiles_of(4096, [128])]
 
 
 def suited_short_runs(args: Arguments) -> dict[str, int] | None:

@@ -4,6 +4,7 @@ import triton
 import triton.language as tl
 
 from tilemove.triton_kernels.ascend.boxes import (
+    BOX_CONFIGS,
     count_outer,
     count_tiles,
     load_box,
@@ -21,6 +22,10 @@ from tilemove.triton_kernels.tuning import Arguments, autotune, closest_to, jit
 
 # The buffer holds each tile in both orders, and neither side may be under 32 bytes.
 TURNED_CONFIGS = tiles_of(32768, [1024, 512, 256, 128, 64, 32]) + tiles_of(16384, [512, 256, 128])
+# For a kernel that turns only some tiles. Each length of row has three that fit when turned, for the tuner to time.
+EITHER_CONFIGS = [
+    *BOX_CONFIGS, *tiles_of(16384, [1024, 512, 256, 128, 64, 32]), *tiles_of(8192, [1024, 512, 256, 128, 32]),
+]
 
 
 def suited_turned(args: Arguments) -> dict[str, int]:
