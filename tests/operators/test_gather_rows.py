@@ -42,7 +42,7 @@ def test_every_tiling(tiling, count, shape, dtype):
 
 
 @each_tiling
-@pytest.mark.parametrize(("row", "dtype"), [((64, 16), torch.half), ((70, 21), torch.uint8), ((17, 35), torch.int32)])
+@pytest.mark.parametrize(("row", "dtype"), [((64, 16), torch.half), ((70, 21), torch.uint8), ((17, 35), torch.int64)])
 def test_rows_that_are_transposed_matrices(tiling, row, dtype):
     check([5, -1, 0, 6, 6, 2], (7, *row), dtype, ([row[0] * row[1], 1, row[0]], 0))
 

@@ -15,7 +15,7 @@ BAD_PLACE, BAD_BLOCK, BAD_COUNT = map(tl.constexpr, (faults.PLACE, faults.BLOCK,
 BAD_TOTAL, BAD_SAMPLE, OVERFLOW = map(tl.constexpr, (faults.TOTAL, faults.SAMPLE, faults.OVERFLOW))
 REPORTED = tl.constexpr(faults.REPORTED)
 # A spare program checks so many offsets at a time. More programs than the second would wait for room on the chip.
-CHECKED, MOST_SPARE = tl.constexpr(512), tl.constexpr(512)
+CHECKED, MOST_SPARE = tl.constexpr(256), tl.constexpr(1024)
 describe = triton.constexpr_function(faults.describe)
 
 
@@ -46,11 +46,11 @@ def check_offsets(
     """In a spare program, require that its share of the offsets rises within [0, length]."""
     if errors_ptr is not None or CHECK is not None:
         first = (tl.num_programs(0) - 1 - tl.program_id(0)).to(tl.int64) * CHECKED
-        last = tl.load(offsets_ptr + tl.cast(segments, tl.int64) * stride)
-        holds = tl.broadcast_to((tl.load(offsets_ptr) >= 0) & (last <= length), (CHECKED,))
-        while first < segments:
-            entry = first + tl.arange(0, CHECKED)
-            pointers, has_next = offsets_ptr + entry * stride, entry < segments
-            holds &= tl.load(pointers, has_next, 0) <= tl.load(pointers + stride, has_next, 0)
+        last, lane = tl.load(offsets_ptr + tl.cast(segments, tl.int64) * stride), tl.arange(0, CHECKED)
+        ends_hold = (tl.load(offsets_ptr) >= 0) & (last <= length)
+        while first <= segments:
+            pointers = offsets_ptr + first * stride + lane.to(tl.int64) * stride
+            has_next = lane < tl.minimum(segments - first, CHECKED).to(tl.int32)
+            rises = tl.load(pointers, has_next, 0) <= tl.load(pointers + stride, has_next, 0)
+            require(rises & ends_hold, BAD_OFFSETS, errors_ptr, CHECK)
             first += MOST_SPARE * CHECKED
-        require(holds, BAD_OFFSETS, errors_ptr, CHECK)

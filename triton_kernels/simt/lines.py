@@ -26,7 +26,7 @@ def suited_tile(args: Arguments) -> dict[str, int]:
 
 
 def suited_small_tile(args: Arguments) -> dict[str, int]:
-    if args["entries"] <= 32:
+    if args["entries"] <= (32 if args["DOWN"] else 64):
         return {"ENTRIES": max(power_of_two(args["entries"]), 4)}
     return {"ENTRIES": 32 if args["DOWN"] else 128}
 

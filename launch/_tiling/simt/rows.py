@@ -77,7 +77,7 @@ def pair_arguments(pair: tuple[Layout, Layout], words: Words, down: str | None =
 
 def _is_transposed_within(words: Words) -> bool:
     """Whether a row is a matrix that x holds transposed, and so large that a warp would load from 16 lines or more."""
-    if len(words.axes) != 2 or words.word >= WIDEST_WORD:
+    if len(words.axes) != 2 or words.word > WIDEST_WORD:
         return False
     along_y, along_x = words.axes
     is_far = 2 * along_y.x * words.word >= LINE_BYTES
