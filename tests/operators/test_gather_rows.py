@@ -103,7 +103,8 @@ def test_rows_that_are_permuted_within_are_copied_first_if_they_are_read_often(t
     backend = backends.for_device(device())
     if backend is not backends.TORCH:
         monkeypatch.setattr(f"tilemove.launch._tiling.{backend.kernels}.rows.STAGED_WORDS", 1 << 14)
-    x, index = torch.randint(1000, (3, 20, 64), dtype=torch.int16).to(device()).mT, tensor(drawn(14, 2))
+    # A side of 12 is too short for a GPU's patches.
+    x, index = torch.randint(1000, (3, 12, 64), dtype=torch.int16).to(device()).mT, tensor(drawn(24, 2))
     with launch.explain() as launches:
         assert torch.equal(launch.gather_rows(x, index).cpu(), x.cpu()[index.cpu()])
     assert len(launches) == (1 if backend is backends.TORCH else 2)
