@@ -42,8 +42,11 @@ class Layout(NamedTuple):
         No kernel needs an index to be aligned, so one plan serves it at any address.
         """
         tensor, there, address = local.value, local.name, local.value.data_ptr()
-        facts = {"dtype": tensor.dtype, "device": tensor.device, "shape": (*tensor.shape,), "stride()": tensor.stride()}
-        dtype, device, shape, strides = (trace.read(f"{there}.{fact}", facts[fact], of_layout=True) for fact in facts)
+        dtype = trace.read(f"{there}.dtype", tensor.dtype, of_layout=True)
+        device = trace.read(f"{there}.device", tensor.device, of_layout=True)
+        # `numel` takes half as long as `shape`, and the strides fix the rank.
+        shape = trace.read(f"{there}.shape", (*tensor.shape,), of_layout=True, only_item=f"{there}.numel()")
+        strides = trace.read(f"{there}.stride()", tensor.stride(), of_layout=True)
         # Dynamo's guard would miss these two under a dispatch mode.
         trace.read(f"{there}.is_neg()", tensor.is_neg())
         if dtype.is_complex:

@@ -6,7 +6,6 @@ import triton.language as tl
 from tilemove.triton_kernels.ascend.boxes import (
     count_outer,
     count_tiles,
-    load_box,
     offset,
     own_share,
     store_box,
@@ -17,7 +16,7 @@ from tilemove.triton_kernels.ascend.boxes import (
 )
 from tilemove.triton_kernels.ascend.lanes import clamp
 from tilemove.triton_kernels.ascend.pad import PAD_CONFIGS, suited_short_runs
-from tilemove.triton_kernels.ascend.transpose import suited_turned
+from tilemove.triton_kernels.ascend.transpose import load_either, suited_turned
 from tilemove.triton_kernels.tuning import Arguments, autotune, closest_to, jit
 
 
@@ -80,8 +79,5 @@ def flat_roll_kernel(
                     filling = tl.cast(fill, y_ptr.dtype.element_ty)
                     store_box(target, y_stride1, box_height, box_width, tl.full((ROWS, WIDTH), filling, filling.dtype))
             if is_copied:
-                if x_step is None:
-                    words = load_box(source, x_stride1, box_height, box_width, ROWS, WIDTH)
-                else:
-                    words = tl.trans(load_box(source, x_step, box_width, box_height, WIDTH, ROWS))
+                words = load_either(source, x_step, x_stride1, box_height, box_width, ROWS, WIDTH)
                 store_box(target, y_stride1, box_height, box_width, words)

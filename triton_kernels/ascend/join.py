@@ -12,8 +12,6 @@ from tilemove.triton_kernels.ascend.boxes import (
     count_outer,
     count_tiles,
     div_mod,
-    load,
-    load_box,
     store_box,
     suited_box,
     suited_row,
@@ -22,7 +20,7 @@ from tilemove.triton_kernels.ascend.boxes import (
     take_tile,
     word_bytes,
 )
-from tilemove.triton_kernels.ascend.transpose import EITHER_CONFIGS, suited_turned, take_even_tile
+from tilemove.triton_kernels.ascend.transpose import EITHER_CONFIGS, load_either, suited_turned, take_even_tile
 from tilemove.triton_kernels.sizes import cdiv
 from tilemove.triton_kernels.tuning import Arguments, autotune, closest_to, jit
 
@@ -74,13 +72,7 @@ def _copy_piece(
         rest, x, y = take_index(rest, column * x0 + row * x1, column + row * y1, size2, 0, x2, y2)
         rest, x, y = take_more(rest, x, y, MORE)
         x, y = x + rest * x3, y + rest * y3
-        if not TURNED:
-            words = load_box(x_ptr + x, x1, rows, columns, ROWS, WIDTH)
-        elif x_ptr.dtype.element_ty != tl.int64:
-            words = tl.trans(load_box(x_ptr + x, x0, columns, rows, WIDTH, ROWS))
-        else:  # the vector unit turns no words of 8 bytes, so the load does
-            down, across = tl.arange(0, ROWS)[:, None], tl.arange(0, WIDTH)[None, :]
-            words = load(x_ptr + x + down + across.to(tl.int64) * x0, (down < rows) & (across < columns))
+        words = load_either(x_ptr + x, x0 if TURNED else None, x1, rows, columns, ROWS, WIDTH)
         store_box(y_ptr + y, y1, rows, columns, words)
     return dealt + tiles
 

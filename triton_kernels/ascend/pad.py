@@ -7,7 +7,6 @@ from tilemove.triton_kernels.ascend.boxes import (
     count_outer,
     count_parts,
     div_mod,
-    load_box,
     offset,
     own_share,
     store_box,
@@ -16,7 +15,7 @@ from tilemove.triton_kernels.ascend.boxes import (
     tiles_of,
     word_bytes,
 )
-from tilemove.triton_kernels.ascend.transpose import EITHER_CONFIGS, suited_turned
+from tilemove.triton_kernels.ascend.transpose import EITHER_CONFIGS, load_either, suited_turned
 from tilemove.triton_kernels.tuning import Arguments, autotune, closest_to, jit
 
 PAD_CONFIGS = [*EITHER_CONFIGS, *tiles_of(1024, [32]), *tiles_of(4096, [128])]
@@ -81,10 +80,7 @@ def pad_kernel(
         if x_ptr is None:
             store_box(y_ptr + y, y_stride1, rows, columns, tl.full((ROWS, WIDTH), filling, filling.dtype))
         elif inside:
-            if x_step is None:
-                words = load_box(x_ptr + x, x_stride1, rows, columns, ROWS, WIDTH)
-            else:
-                words = tl.trans(load_box(x_ptr + x, x_step, columns, rows, WIDTH, ROWS))
+            words = load_either(x_ptr + x, x_step, x_stride1, rows, columns, ROWS, WIDTH)
             store_box(y_ptr + y, y_stride1, rows, columns, words)
         else:
             store_box(y_ptr + y, y_stride1, rows, columns, tl.full((ROWS, WIDTH), filling, filling.dtype))

@@ -7,6 +7,7 @@ from tilemove.triton_kernels.ascend.boxes import (
     BOX_CONFIGS,
     count_outer,
     count_tiles,
+    load,
     load_box,
     own_share,
     store_box,
@@ -44,6 +45,22 @@ def take_even_tile(number: tl.tensor, size: tl.tensor, shift: tl.tensor, BLOCK: 
     given = tl.where((left > BLOCK) & (left < BLOCK + HALF), HALF, 0)
     taken = tl.where((left < HALF) & (y > first), HALF, 0)
     return rest, x - taken, y - taken, length - given + taken
+
+
+@triton.jit
+def load_either(
+    pointer: tl.tensor, step: tl.tensor, stride: tl.tensor, height: tl.tensor, width: tl.tensor, ROWS: tl.constexpr,
+    COLUMNS: tl.constexpr,
+) -> tl.tensor:
+    """As `load_box`. Given a `step` along each row, the words are contiguous down the rows, and the box is turned."""
+    if step is None:
+        words = load_box(pointer, stride, height, width, ROWS, COLUMNS)
+    elif pointer.dtype.element_ty != tl.int64:
+        words = tl.trans(load_box(pointer, step, width, height, COLUMNS, ROWS))
+    else:  # the vector unit turns no words of 8 bytes, so the load does
+        row, column = tl.arange(0, ROWS)[:, None], tl.arange(0, COLUMNS)[None, :]
+        words = load(pointer + row + column.to(tl.int64) * step, (row < height) & (column < width))
+    return words
 
 
 @autotune(TURNED_CONFIGS, **closest_to(suited_turned))

@@ -44,7 +44,8 @@ def roll_rows_kernel(
     """Roll each group's rows by `shift`, or by its entry of `shifts`: each segment alone, if there are offsets.
 
     Padding stays where it is. Given a `fill`, rows shifted out become that word. REVERSE rolls the other way. Unless
-    `sharing` is None, so many groups take the same shift. A group is known to have LEAST_ROWS rows or more.
+    `sharing` is None, so many groups take the same shift. With no offsets, LEAST_ROWS may promise that a
+    group has so many rows or more.
     """
     if offsets_ptr is not None:
         if is_spare(segments):
@@ -52,15 +53,7 @@ def roll_rows_kernel(
             return
     first, column, word = own_tile(width, INDEX, WORDS, ROWS, COLUMNS)
     place, low, high = first + tl.arange(0, ROWS), first * 0, first * 0 + rows
-    if offsets_ptr is not None:
-        group, row = place // rows, place % rows
-        lowest, highest = first % rows, tl.minimum(first % rows + ROWS, rows) - 1
-        lowest = tl.where((lowest + ROWS > rows) & (groups > 1), 0, lowest)  # the next group's rows start again
-        _, start, past, inside = find_segments(offsets_ptr, offsets_stride, segments, rows, row, lowest, highest)
-        low, high = tl.where(inside, start, low), tl.where(inside, past, high)
-        shifts = _shift_of(group, groups, shift, shifts_ptr, shifts_stride, sharing)
-        source = row - tl.where(inside, _reduced(shifts, high - low, fill is None, REVERSE), 0)
-    elif ROWS <= LEAST_ROWS:  # the tile meets two groups at most, so only scalars are divided
+    if ROWS <= LEAST_ROWS:  # the tile meets two groups at most, so only scalars are divided
         own = first // rows
         own_shift = _shift_of(own, groups, shift, shifts_ptr, shifts_stride, sharing)
         next_shift = _shift_of(own + 1, groups, shift, shifts_ptr, shifts_stride, sharing)
@@ -73,7 +66,12 @@ def roll_rows_kernel(
     else:
         group, row = place // rows, place % rows
         shifts = _shift_of(group, groups, shift, shifts_ptr, shifts_stride, sharing)
-        source = row - _reduced(shifts, high, fill is None, REVERSE)
+        if offsets_ptr is not None:
+            lowest, highest = first % rows, tl.minimum(first % rows + ROWS, rows) - 1
+            lowest = tl.where((lowest + ROWS > rows) & (groups > 1), 0, lowest)  # the next group's rows start again
+            _, start, past, inside = find_segments(offsets_ptr, offsets_stride, segments, rows, row, lowest, highest)
+            low, high, shifts = tl.where(inside, start, low), tl.where(inside, past, high), tl.where(inside, shifts, 0)
+        source = row - _reduced(shifts, high - low, fill is None, REVERSE)
     if fill is None:
         source = tl.where(source < low, source + (high - low), source)
     copy_rows(
