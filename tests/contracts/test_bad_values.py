@@ -181,7 +181,7 @@ def test_the_default_gives_an_error_and_unchecked_calls_their_defined_results(ca
 
 
 @pytest.mark.parametrize("error", [-2, 2**32, -(2**32)], ids=["falls", "past int32", "under int32"])
-@pytest.mark.parametrize("entry", [0, 511, 512, 1301, 2559, 2560])
+@pytest.mark.parametrize("entry", [0, 511, 512, 1023, 1024, 1301, 2559, 2560])
 def test_one_bad_offset_is_found_among_many(entry, error):
     """Programs share the offsets out, and Ascend compares them in int32."""
     offsets = torch.arange(2561)

@@ -21,7 +21,7 @@ def jagged_to_padded_kernel(
 ) -> None:
     """y[s, j] = row j of segment s of x's `length` rows, or the word `fill`. y has `groups` of so many `rows`."""
     if is_spare(groups):
-        check_offsets(offsets_ptr, offsets_stride, groups, length, errors_ptr, CHECK)
+        check_offsets(offsets_ptr, offsets_stride, groups, length, errors_ptr, CHECK, INDEX)
         return
     first, column, word = own_tile(width, INDEX, WORDS, ROWS, COLUMNS)
     place = first + tl.arange(0, ROWS)
@@ -47,7 +47,7 @@ def padded_to_jagged_kernel(
 ) -> None:
     """Row j of segment s of y is x[s, j], for j under `longest`. Other rows are zeros."""
     if is_spare(segments):
-        check_offsets(offsets_ptr, offsets_stride, segments, rows, errors_ptr, CHECK)
+        check_offsets(offsets_ptr, offsets_stride, segments, rows, errors_ptr, CHECK, INDEX)
         return
     first, column, word = own_tile(width, INDEX, WORDS, ROWS, COLUMNS)
     row = first + tl.arange(0, ROWS)

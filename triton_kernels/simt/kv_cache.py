@@ -29,7 +29,7 @@ def gather_kv_cache_kernel(
     Padding, a position outside the table's width, and a page outside [0, limit) give zeros.
     """
     if is_spare(segments):
-        check_offsets(offsets_ptr, offsets_stride, segments, rows, errors_ptr, CHECK)
+        check_offsets(offsets_ptr, offsets_stride, segments, rows, errors_ptr, CHECK, INDEX)
         return
     widest = width if value_x_ptr is None else tl.maximum(width, value_width)
     first, column, word = own_tile(widest, INDEX, WORDS, ROWS, COLUMNS)

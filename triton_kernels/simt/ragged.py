@@ -35,7 +35,7 @@ def ragged_range_kernel(
 ) -> None:
     """out[t] = starts[s] + t - offsets[s] for token t of segment s, and 0 for padding."""
     if is_spare(segments):
-        check_offsets(offsets_ptr, offsets_stride, segments, rows, errors_ptr, CHECK)
+        check_offsets(offsets_ptr, offsets_stride, segments, rows, errors_ptr, CHECK, INDEX)
         return
     first = tl.program_id(0).to(INDEX) * ROWS
     row = first + tl.arange(0, ROWS)
@@ -69,7 +69,7 @@ def slot_mapping_kernel(
     Context parallelism deals INTERLEAVE positions at a time to each of RANKS ranks, and only this `rank`'s get a slot.
     """
     if is_spare(segments):
-        check_offsets(offsets_ptr, offsets_stride, segments, rows, errors_ptr, CHECK)
+        check_offsets(offsets_ptr, offsets_stride, segments, rows, errors_ptr, CHECK, INDEX)
         return
     first = tl.program_id(0).to(INDEX) * ROWS
     row = first + tl.arange(0, ROWS)
@@ -87,9 +87,9 @@ def slot_mapping_kernel(
         position = tl.where(position < 0, position, turn // RANKS * INTERLEAVE + position % INTERLEAVE)
     entry, within, in_table = split_position(position, PAGE_SIZE, INDEX)
     in_table &= wanted & (entry < width)
+    require(in_table | ~wanted, BAD_PLACE, errors_ptr, CHECK)
     block = tl.load(table_ptr + (request * table_row_stride + entry * table_stride), in_table, -1)
     slot, is_exact = slot_in(block, within, out_ptr, PAGE_SIZE)
     found = (block >= 0) & is_exact
     tl.store(out_ptr + row * out_stride, tl.where(found, slot, -1), row < rows)
-    require(in_table | ~wanted, BAD_PLACE, errors_ptr, CHECK)
     require(found | ~in_table, BAD_BLOCK, errors_ptr, CHECK)

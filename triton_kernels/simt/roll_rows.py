@@ -49,7 +49,7 @@ def roll_rows_kernel(
     """
     if offsets_ptr is not None:
         if is_spare(segments):
-            check_offsets(offsets_ptr, offsets_stride, segments, rows, errors_ptr, CHECK)
+            check_offsets(offsets_ptr, offsets_stride, segments, rows, errors_ptr, CHECK, INDEX)
             return
     first, column, word = own_tile(width, INDEX, WORDS, ROWS, COLUMNS)
     place, low, high = first + tl.arange(0, ROWS), first * 0, first * 0 + rows

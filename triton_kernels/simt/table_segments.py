@@ -35,7 +35,7 @@ def table_segments_kernel(
     If it SCATTERS, the table is y. Otherwise the table is x, and a row with no partner is zeros.
     """
     if is_spare(segments):
-        check_offsets(offsets_ptr, offsets_stride, segments, rows, errors_ptr, CHECK)
+        check_offsets(offsets_ptr, offsets_stride, segments, rows, errors_ptr, CHECK, INDEX)
         return
     first, column, word = own_tile(width, INDEX, WORDS, ROWS, COLUMNS)
     row = first + tl.arange(0, ROWS)
