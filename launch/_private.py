@@ -94,6 +94,8 @@ FunctionalTensorMode = _optional(
 jit_state = _needed("torch._C:_get_tracing_state", "torch.jit.trace")
 jit_value = _needed("torch._C:_get_value_trace", "torch.jit.trace")
 
+_dispatched_in_python = _optional("torch._ops:get_cached_ops", tuple)
+
 
 # Private attributes of torch's objects. Tests keep them out of the modules that a plain call loads.
 def schema_of(op: Operator) -> torch.FunctionSchema:
@@ -105,4 +107,7 @@ def parameters_of(op: Operator) -> list[torch.Argument]:
 
 
 def destroy(library: torch.library.Library) -> None:
+    """Remove a library's kernels. A compile notes which keys have one, and would then call a null pointer."""
     library._destroy()
+    for op in _dispatched_in_python():
+        op._dispatch_cache.clear()

@@ -113,6 +113,23 @@ def test_importing_again():
     assert (done.stdout.splitlines(), done.stderr) == (["[1.0, 0.0, 2.0]"] * 3, "")
 
 
+IMPORTS_AFTER_TRACING = """
+import sys, torch
+from torch._dispatch.python import enable_python_dispatcher  # as torch.compile does
+for names in ("clone", "roll"):
+    for name in [name for name in sys.modules if name.partition(".")[0] == "tilemove"]:
+        del sys.modules[name]
+    from tilemove import launch
+    with launch.enable(names), enable_python_dispatcher():
+        print(torch.arange(3).clone().tolist())
+"""
+
+
+def test_importing_again_leaves_torch_no_pointer_to_a_removed_kernel():
+    done = python(IMPORTS_AFTER_TRACING, TRITON_INTERPRET="1")
+    assert (done.returncode, done.stdout.splitlines()) == (0, ["[0, 1, 2]"] * 2), done.stderr
+
+
 @pytest.mark.skipif(ASCEND_TRITON, reason="Triton-Ascend has no NVIDIA backend to compile for")
 def test_interrupted_and_concurrent_calls_leave_triton_able_to_compile(tmp_path):
     done = python("from tests.package import users_kernel; users_kernel.main()", TRITON_CACHE_DIR=str(tmp_path))
