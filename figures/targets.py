@@ -7,7 +7,8 @@ from typing import NamedTuple
 from figures import probes, results, store
 from tilemove.perf.inspection import limits
 
-STAGED, FIVE_ON_ASCEND = 1.2, ("roll", "slice_v3", "strided_slice", "trttp", "tpttr", "feeds_repeat")
+STAGED, CHECKED = 1.2, 1.05
+FIVE_ON_ASCEND = ("roll", "slice_v3", "strided_slice", "trttp", "tpttr", "feeds_repeat")
 
 
 class Target(NamedTuple):
@@ -24,9 +25,10 @@ def _over_a_copy(target: str, wanted: Callable[[str], bool]) -> list[float]:
     return drawn + [fixed[c.title]["us"] / fixed[c.title]["copy_us"] for c in probes.SLOW[target] if wanted(c.title)]
 
 
-def _beside_staging(target: str) -> list[float]:
+def _beside(target: str, other_us: str) -> list[float]:
+    """Return the drawn cases' times over another way's, for those that have such a field."""
     cases = store.load(f"drawn-{target}")["cases"].values()
-    return [case["modelled_us"] / case["staged_us"] for case in cases if "staged_us" in case]
+    return [case["modelled_us"] / case[other_us] for case in cases if other_us in case]
 
 
 def each() -> Iterator[Target]:
@@ -34,7 +36,10 @@ def each() -> Iterator[Target]:
     for target, model in (("ascend", "910B"), ("sm90", "H100")):
         yield Target(
             f"{model}: a transposed, permuted or gappy input", STAGED, "x `copy` and then the dense call",
-            _beside_staging(target),
+            _beside(target, "staged_us"),
+        )
+        yield Target(
+            f"{model}: the default `check`, at any size", CHECKED, "x `check=False`", _beside(target, "unchecked_us")
         )
     yield Target(
         "H100: `feeds_repeat` and its gradient", 1.5, "x a copy",

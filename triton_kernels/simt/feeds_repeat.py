@@ -5,7 +5,8 @@ import triton.language as tl
 
 from tilemove.triton_kernels.simt.checks import BAD_COUNT, BAD_TOTAL, require
 from tilemove.triton_kernels.simt.counts import LARGEST, block_start, clamped, find_block, first_past
-from tilemove.triton_kernels.simt.tiles import load_tile, offsets, once_per_row, store_tile, suited_columns
+from tilemove.triton_kernels.simt.rows import copy_rows, in_row
+from tilemove.triton_kernels.simt.tiles import store_tile, suited_columns
 from tilemove.triton_kernels.tuning import Arguments, autotune, closest_to, jit
 
 CONFIGS = [
@@ -19,7 +20,8 @@ FEW_COPIES = 4
 
 def _suited_tile(args: Arguments) -> dict[str, int]:
     width, words = args["width"] * args["WORDS"], 1024 if args["WORDS"] > 1 else 2048
-    columns = 1 if width == 1 else suited_columns(width, args["size_class"], words // 4)
+    longest = 32 if args.get("DOWN") in ("x", "y", "both") else words // 4
+    columns = 1 if width == 1 else suited_columns(width, args["size_class"], longest)
     tallest = 2 * args["COUNTS"] if args["rows"] < FEW_COPIES * args["n"] else 1024
     return {"COLUMNS": columns, "ROWS": min(words // columns, tallest)}
 
@@ -32,21 +34,20 @@ def feeds_repeat_kernel(
     x_stride: tl.tensor, y_stride: tl.tensor, width: tl.tensor, column_axes: tl.tuple, counts_batch_stride: tl.tensor,
     x_batch_stride: tl.tensor, y_batch_stride: tl.tensor,
     COUNTS: tl.constexpr, INDEX: tl.constexpr, WORDS: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
-    errors_ptr: tl.tensor = None, CHECK: tl.constexpr = None, size_class: tl.tensor = 1,
+    DOWN: tl.constexpr = None, errors_ptr: tl.tensor = None, CHECK: tl.constexpr = None, size_class: tl.tensor = 1,
 ) -> None:
     """Write `rows` rows of y: each of the `n` rows of x as often as its count says, and then zeros.
 
     A program takes `chunk_rows` rows of the *output*, so skewed counts cost nothing. `ends_ptr` holds the running sum
     after each block of COUNTS counts, and is None for a single block. Programs beyond one sample's take the next.
+    DOWN is for a transposed x, as `rows.py` says.
     """
     program, across = tl.program_id(0).to(INDEX), tl.cdiv(width, COLUMNS // WORDS)
     chunks, blocks = tl.cdiv(rows, chunk_rows), tl.cdiv(tl.cast(n, tl.int64), COUNTS)
     sample, row = program // across // chunks, (program // across % chunks).to(tl.int64) * chunk_rows
     lane, stop = tl.arange(0, COLUMNS)[None, :], tl.minimum(row + chunk_rows, rows)
-    column = program % across * (COLUMNS // WORDS) + lane // WORDS
-    x_column, y_column = offsets(column, column_axes)
-    x = x_ptr + ((sample * x_batch_stride + x_column) * WORDS + lane % WORDS)
-    y = y_ptr + ((sample * y_batch_stride + y_column) * WORDS + lane % WORDS)
+    column, word = program % across * (COLUMNS // WORDS) + lane // WORDS, lane % WORDS
+    x_ptr, y_ptr = x_ptr + sample * x_batch_stride * WORDS, y_ptr + sample * y_batch_stride * WORDS
     ends = None if ends_ptr is None else ends_ptr + sample * blocks
     if ends_ptr is not None:
         if stop == rows:
@@ -64,14 +65,15 @@ def feeds_repeat_kernel(
         end = tl.maximum(tl.minimum(tl.max(sums, 0), stop), row)
         own_ends, length = clamped(sums - row, end - row).to(tl.int32), (end - row).to(tl.int32)
         for done in range(0, length, ROWS):
-            source = first_past(own_ends, done + down)
-            source = (block * COUNTS).to(INDEX) + (once_per_row(source, WORDS) if COLUMNS > 1 else source)
+            source = (block * COUNTS).to(INDEX) + first_past(own_ends, done + down)
             target = row.to(INDEX) + done + down
-            mask = (done + down < length)[:, None] & (column < width)
-            words = load_tile(x + source[:, None] * x_stride * WORDS, mask, None, WORDS)
-            store_tile(y + target[:, None] * y_stride * WORDS, words, mask, WORDS)
+            copy_rows(
+                x_ptr, source * x_stride, True, y_ptr, target * y_stride, done + down < length, column, word, width,
+                column_axes, None, WORDS, DOWN,
+            )
         row, block = end, block + 1
+    _, y_column, exists = in_row(column, width, column_axes, DOWN)
     for padding in range(row, stop, ROWS):
         target = tl.cast(padding, INDEX) + down[:, None]
         zeros = tl.zeros((ROWS, COLUMNS), y_ptr.dtype.element_ty)
-        store_tile(y + target * y_stride * WORDS, zeros, (target < stop) & (column < width), WORDS)
+        store_tile(y_ptr + ((target * y_stride + y_column) * WORDS + word), zeros, (target < stop) & exists, WORDS)

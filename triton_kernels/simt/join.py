@@ -7,10 +7,15 @@ from tilemove.triton_kernels.tuning import Arguments, autotune, closest_to, jit
 
 
 def _suited_tile(args: Arguments) -> dict[str, int]:
-    """All pieces share one tile, which suits their mean size, and the axes of the largest."""
+    """All pieces share one tile. It suits their mean size, and the axes of the largest, or of a transposed one."""
+    def precedence(piece: tuple) -> tuple[bool, int]:
+        *_, height, width, ((_, down, _), *_), ((_, across, _), *_) = piece
+        return 0 < down < across, height * width
+
+
     pieces = args["pieces"][:args["count"]]
     height, width = (sum(piece[k] for piece in pieces) // args["count"] for k in (2, 3))
-    *_, row_axes, column_axes = max(pieces, key=lambda piece: piece[2] * piece[3])
+    *_, row_axes, column_axes = max(pieces, key=precedence)
     return suited_tile({**args, "height": height, "width": width, "row_axes": row_axes, "column_axes": column_axes})
 
 
@@ -24,6 +29,7 @@ def join_kernel(
     """Copy piece k from `x_ptrs[k]` to `y_ptrs[k]`, as `slice_v3_kernel` would. The programs go to the pieces in turn.
 
     A piece is `(x_offset, y_offset, height, width, row_axes, column_axes)`. Those after the first `count` are spare.
+    TRANSPOSED says that some pieces are contiguous down the rows, and each piece's strides then say if it is one.
     """
     tile, piece = tl.program_id(0).to(INDEX), pieces[0]
     x_ptr, y_ptr = x_ptrs[0], y_ptrs[0]
@@ -38,5 +44,9 @@ def join_kernel(
     x_row, y_row = row_offsets(row, row_axes, WORDS)
     x_column, y_column = offsets(column, column_axes)
     mask, word = (row < height) & (column < width), lane % WORDS
-    words = load_tile(x_ptr + ((x_offset + x_row + x_column) * WORDS + word), mask, None, WORDS, TRANSPOSED)
+    sources = x_ptr + ((x_offset + x_row + x_column) * WORDS + word)
+    if TRANSPOSED and row_axes[0][1] < column_axes[0][1]:
+        words = load_tile(sources, mask, None, WORDS, True)
+    else:
+        words = load_tile(sources, mask, None, WORDS)
     store_tile(y_ptr + ((y_offset + y_row + y_column) * WORDS + word), words, mask, WORDS)

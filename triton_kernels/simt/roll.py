@@ -44,4 +44,6 @@ def roll_kernel(
     x_column, y_column = _rolled_offsets(column, column_axes)
     mask = (row < height) & (column < width)
     words = load_tile(x_ptr + ((x_offset + x_row + x_column) * WORDS + word), mask, None, WORDS, TRANSPOSED)
+    # The same mask in other words, or ptxas would hold it in registers while a transposed tile is turned.
+    mask = (height - row > 0) & (column < width)
     store_tile(y_ptr + ((y_offset + y_row + y_column) * WORDS + word), words, mask, WORDS)

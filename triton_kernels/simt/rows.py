@@ -47,15 +47,22 @@ def load_index(pointer: tl.tensor, at: tl.tensor, wanted: tl.tensor, INDEX: tl.c
 
 
 @triton.jit
-def _in_patches(column: tl.tensor, column_axes: tl.tuple, X_ORDER: tl.constexpr) -> tuple:
-    """Return the offsets in x and y of the lanes of a row that is cut into patches, and which of them the row has."""
-    size0, x_stride0, y_stride0 = column_axes[0]
-    size1, x_stride1, y_stride1 = column_axes[1]
-    patch, across = column // (SIDE * SIDE), tl.cdiv(size0, SIDE)
-    inner, outer = column % SIDE, column // SIDE % SIDE
-    i = patch % across * SIDE + (outer if X_ORDER else inner)
-    j = patch // across * SIDE + (inner if X_ORDER else outer)
-    return i * x_stride0 + j * x_stride1, i * y_stride0 + j * y_stride1, (i < size0) & (j < size1)
+def in_row(
+    column: tl.tensor, width: tl.tensor, column_axes: tl.tuple, DOWN: tl.constexpr, X_ORDER: tl.constexpr = False,
+) -> tuple:
+    """Return each lane's offsets within a row of x and of y, and whether the row has that lane."""
+    if DOWN == "within":
+        size0, x_stride0, y_stride0 = column_axes[0]
+        size1, x_stride1, y_stride1 = column_axes[1]
+        patch, across = column // (SIDE * SIDE), tl.cdiv(size0, SIDE)
+        inner, outer = column % SIDE, column // SIDE % SIDE
+        i = patch % across * SIDE + (outer if X_ORDER else inner)
+        j = patch // across * SIDE + (inner if X_ORDER else outer)
+        x, y, exists = i * x_stride0 + j * x_stride1, i * y_stride0 + j * y_stride1, (i < size0) & (j < size1)
+    else:
+        x, y = offsets(column, column_axes)
+        exists = column < width
+    return x, y, exists
 
 
 @triton.jit
@@ -70,12 +77,8 @@ def copy_rows(
     """
     BOTH: tl.constexpr = DOWN == "both"
     TURNS: tl.constexpr = DOWN == "within" and column.numel >= SIDE * SIDE
-    if DOWN == "within":
-        x_column, _, is_loaded = _in_patches(column, column_axes, TURNS)
-        _, y_column, is_stored = _in_patches(column, column_axes, False)
-    else:
-        x_column, y_column = offsets(column, column_axes)
-        is_loaded, is_stored = column < width, column < width
+    x_column, _, is_loaded = in_row(column, width, column_axes, DOWN, TURNS)
+    _, y_column, is_stored = in_row(column, width, column_axes, DOWN)
     if column.numel > 1:
         x_row = once_per_row(tl.where(found & present, x_row, -1), WORDS)
         y_row = once_per_row(tl.where(present, y_row, -1), WORDS)

@@ -14,7 +14,8 @@ def join(backend: Backend, call: Join) -> Launch:
     plan = call.in_words(base_word(*call.layouts)).widest(VECTOR_BYTES, call.layouts, size_class > 0)
     plan = plan.without_single_axes()
     boxes, element, count = plan.boxes(), plan.word, len(call.pieces)
-    largest = max(boxes, key=volume)
+    turned = [box for box in boxes if any(0 < axis.x < box[0].x for axis in box)]
+    largest = max(turned or boxes, key=volume)  # a dense piece loses little by a transposed one's tile
     typical = [axis._replace(size=shared.mean_size) for axis, shared in zip(largest, plan.axes, strict=True)]
     columns, rows = matrix.columns_and_rows(typical, size_class)
 

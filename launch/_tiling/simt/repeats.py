@@ -9,7 +9,7 @@ from tilemove.launch._runtime.launch import Launch
 from tilemove.launch._tiling.counts import after_block_sums, partial_sums, with_batch
 from tilemove.launch._tiling.moves import Rows
 from tilemove.launch._tiling.simt import matrix
-from tilemove.launch._tiling.simt.rows import pair_arguments, widest_words
+from tilemove.launch._tiling.simt.rows import direction, pair_arguments, widest_words
 from tilemove.triton_kernels.simt.counts import block_sums_kernel
 from tilemove.triton_kernels.simt.feeds_repeat import feeds_repeat_kernel
 from tilemove.triton_kernels.simt.segment_sum import join_segments_kernel, segment_sum_kernel
@@ -40,8 +40,10 @@ def block_sums(backend: Backend, ends: Layout, counts: Layout, block: int, runni
 def feeds_repeat(backend: Backend, out: Layout, feeds: Layout, repeats: Layout) -> list[Launch]:
     counts, x, y = with_batch(repeats, feeds, out)
     (batch, n), rows, size_class = counts.shape, y.shape[1], backend.size_class(out.nbytes)
-    (words,) = widest_words(Rows([(x, y)], X_NAMES, Y_NAMES, rows), size_class)
-    args = pair_arguments((x, y), words)
+    moved = Rows([(x, y)], X_NAMES, Y_NAMES, rows)
+    (words,) = widest_words(moved, size_class)
+    down = direction(moved, [words])
+    args = pair_arguments((x, y), words, down) | {"DOWN": down}
     args |= {
         "counts_ptr": counts, "counts_batch_stride": counts.strides[0], "counts_stride": counts.strides[1], "n": n,
         "rows": rows, "INDEX": matrix.index_type([args["x_ptr"], args["y_ptr"]]), "WORDS": matrix.words_in(words.word),

@@ -7,7 +7,7 @@ from typing import Any
 from tilemove.launch._plan.layout import VECTOR_BYTES, WIDEST_WORD, Layout, base_word
 from tilemove.launch._runtime.backends import Backend
 from tilemove.launch._runtime.launch import Launch
-from tilemove.launch._tiling.moves import Rows, Words, for_values
+from tilemove.launch._tiling.moves import Rows, Runs, Words, for_values
 from tilemove.launch._tiling.simt import matrix
 from tilemove.triton_kernels.simt import indexed_rows, jagged, kv_cache, roll_rows, table_segments, windows
 from tilemove.triton_kernels.simt.checks import spare_programs
@@ -32,7 +32,7 @@ def move_rows(backend: Backend, name: str, rows: Rows, indexes: dict[str, Layout
     """Return a launch of the row mover `name`. Each of `indexes` becomes a pointer, and the stride of its last axis."""
     size_class = backend.size_class(rows.nbytes)
     words = widest_words(rows, size_class)
-    down = _down(rows, words[0]) or ("within" if all(map(_is_transposed_within, words)) else None)
+    down = direction(rows, words)
     keys, *values = (pair_arguments(pair, own, down) for pair, own in zip(rows.pairs, words, strict=True))
     args |= keys | (for_values(*values) if values else {})
     for index, layout in indexes.items():
@@ -75,6 +75,11 @@ def pair_arguments(pair: tuple[Layout, Layout], words: Words, down: str | None =
     return {"x_ptr": x, "y_ptr": y} | row | words.named
 
 
+def direction(rows: Rows, words: Sequence[Words]) -> str | None:
+    """Return the kernels' DOWN, given each pair's words."""
+    return _down(rows, words[0]) or ("within" if all(map(_is_transposed_within, words)) else None)
+
+
 def _is_transposed_within(words: Words) -> bool:
     """Whether a row is a matrix that x holds transposed, and so large that a warp would load from 16 lines or more."""
     if len(words.axes) != 2 or words.word > WIDEST_WORD:
@@ -89,13 +94,15 @@ def _down(rows: Rows, words: Words) -> str | None:
     if not words.axes or words.word > WIDEST_WORD:
         return None
 
-    def is_down(row_stride: int, stride: int) -> bool:
-        """At most `stride` rows lie side by side, so with a short one a warp touches fewer lines along the row."""
-        return row_stride < stride and stride * stride * words.word > LINE_BYTES
+    def is_down(row_stride: int, stride: int, runs: Runs | None = None) -> bool:
+        """At most `stride` rows lie side by side, or one run. If those are few, a warp touches fewer lines across."""
+        if row_stride >= stride or stride * stride * words.word <= LINE_BYTES:
+            return False
+        return runs is None or runs.rows * stride * words.word > runs.runs * LINE_BYTES
 
     x_stride, y_stride = (words.named[names[-1]] for names in (rows.x_names, rows.y_names))
     in_x = x_stride > 0 and is_down(x_stride, min(axis.x for axis in words.axes))
-    in_y = is_down(y_stride, words.axes[0].y)
+    in_y = is_down(y_stride, words.axes[0].y, rows.runs if rows.fill is None else None)
     return "both" if in_x and in_y else "x" if in_x else "y" if in_y else None
 
 
