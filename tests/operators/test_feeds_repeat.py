@@ -50,6 +50,17 @@ def test_long_rows_of_several_lines(tiling, n, row, layout):
     check(counts, row, sum(counts) + 2, torch.half, layout)
 
 
+@each_tiling
+@pytest.mark.parametrize(("down", "n", "row", "layouts"), [
+    ("within", 4, (37, 18), ["channels_last", "contiguous"]), ("x", 70, (45,), ["transposed", "contiguous"]),
+    ("y", 70, (45,), ["contiguous", "transposed"]), ("both", 70, (45,), ["transposed", "transposed"]),
+])
+def test_transposed_rows(tiling, explained, down, n, row, layouts):
+    counts = [k % 3 for k in range(n)]
+    check(counts, row, sum(counts) + 5, torch.int32, *layouts)
+    assert backends.for_device(device()).kernels != "simt" or explained[-1].args["DOWN"] == down
+
+
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_every_dtype(dtype):
     check([2, 0, 3, 1], (5,), 8, dtype, out_layout=None)

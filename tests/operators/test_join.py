@@ -76,9 +76,11 @@ def test_every_tiling(tiling):
     ((300, 0, 6), 1, [5, 2, 3], torch.half, ("contiguous", "channels_last", "transposed"), "contiguous"),
     ((0, 600), 0, [2, 3], torch.int16, ("stepped",), "contiguous"),
     ((2, 0, 2, 3, 2, 2), 1, [2, 3], torch.int64, ("padded", "transposed"), "padded"),
+    ((2, 22, 9, 0), 3, [4, 4, 4], torch.float32, ("contiguous", "channels_last", "channels_last"), "contiguous"),
+    ((0, 70), 0, [50, 45, 1], torch.uint8, ("contiguous", "transposed"), "contiguous"),
 ], ids=[
     "aligned", "short rows", "halves", "ten pieces", "class token", "aligned transpose", "small matrices", "steps",
-    "six axes",
+    "six axes", "narrow and turned", "the largest is dense",
 ])
 def test_forms(tiling, shape, dim, lengths, dtype, layouts, whole):
     check_both_ways(shape, dim, lengths, dtype, layouts, whole)

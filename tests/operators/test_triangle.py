@@ -77,6 +77,12 @@ def test_layouts_of_batches(tiling, mode, layout):
     check(mode, (2, 2, 3), 6, FORMS[5], layout=layout, out_layout=layout)
 
 
+@each_tiling
+@pytest.mark.parametrize("mode", MODES)
+def test_a_long_batch_that_is_contiguous_from_matrix_to_matrix(tiling, mode):
+    check(mode, (70,), 9, FORMS[5], torch.half, "transposed")
+
+
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("diagonal", [True, False])
 def test_smallest_sizes(mode, diagonal):

@@ -21,7 +21,8 @@ FEW_COPIES = 4
 def _suited_tile(args: Arguments) -> dict[str, int]:
     width, words = args["width"] * args["WORDS"], 1024 if args["WORDS"] > 1 else 2048
     longest = 32 if args.get("DOWN") in ("x", "y", "both") else words // 4
-    columns = 1 if width == 1 else suited_columns(width, args["size_class"], longest)
+    shortest = 128 if args["WORDS"] > 1 else 32  # single words are bound by instructions, which idle lanes take too
+    columns = 1 if width == 1 else suited_columns(width, args["size_class"], longest, shortest)
     tallest = 2 * args["COUNTS"] if args["rows"] < FEW_COPIES * args["n"] else 1024
     return {"COLUMNS": columns, "ROWS": min(words // columns, tallest)}
 

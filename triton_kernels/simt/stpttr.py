@@ -14,7 +14,7 @@ from tilemove.triton_kernels.simt.lines import (
     suited_small_tile,
     suited_tile,
 )
-from tilemove.triton_kernels.simt.tiles import load_tile, offsets, store_tile
+from tilemove.triton_kernels.simt.tiles import load_tile, offsets, once_per_row, store_tile
 from tilemove.triton_kernels.tuning import autotune, closest_to, jit
 
 
@@ -66,7 +66,10 @@ def small_stpttr_kernel(
         near, far = tl.minimum(line, position), tl.maximum(line, position)
         line, position = (far, near) if GROWING else (near, far)
     x_entry = x_outer + packed_index(line, position, n, GROWING, SKIP).to(INDEX) * packed_stride
+    is_held = (entry < entries) & holds(line, position, GROWING, SKIP)
+    if DOWN:  # a thread then loads many entries, so the threads share the divisions
+        x_entry = once_per_row(tl.where(is_held, x_entry, -1), 1)
+        is_held = x_entry >= 0
+    words = load_tile(x_ptr + (x_entry + matrix * x_batch_stride), (matrix < batch) & is_held, 0, 1, DOWN)
     mask = (matrix < batch) & (entry < entries)
-    is_held = mask & holds(line, position, GROWING, SKIP)
-    words = load_tile(x_ptr + (x_entry + matrix * x_batch_stride), is_held, 0, 1, DOWN)
     store_tile(y_ptr + (y_entry + matrix * y_batch_stride), words, mask, 1)

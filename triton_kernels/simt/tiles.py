@@ -3,7 +3,7 @@
 import triton
 import triton.language as tl
 
-from tilemove.triton_kernels.sizes import power_of_four, snug_block
+from tilemove.triton_kernels.sizes import power_of_four, power_of_two, snug_block
 from tilemove.triton_kernels.tuning import Arguments
 
 CONFIGS = [
@@ -12,21 +12,24 @@ CONFIGS = [
 ]
 
 
-def suited_columns(width: int, size_class: int, longest: int = 2048) -> int:
-    """Return the length of a tile's rows, for rows of `width` words."""
+def suited_columns(width: int, size_class: int, longest: int = 2048, shortest: int = 128) -> int:
+    """Return the length of a tile's rows, for rows of `width` words. Those are cut to no less than `shortest`."""
     if not size_class:
         return min(max(power_of_four(width, 256), 4), longest)
-    return snug_block(width, min(128, longest), longest)
+    return snug_block(width, min(shortest, longest), longest)
 
 
 def suited_tile(args: Arguments) -> dict[str, int]:
     """Rows share the divisions that find a column; and where x is denser down the rows, they share its sectors."""
-    (*_, across, _), (rows, *_, down, _) = args["column_axes"][0], args["row_axes"][0]
-    depth = power_of_four(rows, 16) * 2 if 0 < abs(down) < abs(across) else 8 if len(args["column_axes"]) > 1 else 1
-    words = 1024 if args["WORDS"] > 1 else 2048
-    if len(args["column_axes"]) == 1 and args["height"] == 1:
+    words, column_axes = 1024 if args["WORDS"] > 1 else 2048, args["column_axes"]
+    if len(column_axes) == 1 and args["height"] == 1:
         return {"COLUMNS": words, "ROWS": 1}
-    columns = suited_columns(args["width"] * args["WORDS"], args["size_class"], min(words, 2048 // depth))
+    (*_, across, _), (rows, *_, down, _) = column_axes[0], args["row_axes"][0]
+    depth = power_of_four(rows, 16) * 2 if 0 < abs(down) < abs(across) else 8 if len(column_axes) > 1 else 1
+    if args["size_class"]:
+        depth = power_of_two(args["height"], depth)
+    shortest = 16 if args.get("TRANSPOSED") else 128  # turning a lane costs instructions, even if it is idle
+    columns = suited_columns(args["width"] * args["WORDS"], args["size_class"], min(words, 2048 // depth), shortest)
     return {"COLUMNS": columns, "ROWS": words // columns}
 
 

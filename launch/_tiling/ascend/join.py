@@ -7,7 +7,7 @@ from tilemove.launch._runtime.backends import Backend
 from tilemove.launch._runtime.gather_trial import can_gather
 from tilemove.launch._runtime.launch import Arguments, Launch
 from tilemove.launch._tiling.ascend.boxes import BUFFER_BLOCK, SHORT_STORE, count_boxes, more_axes
-from tilemove.launch._tiling.ascend.short_pieces import FEWEST_WORDS, short_pieces
+from tilemove.launch._tiling.ascend.short_pieces import short_pieces
 from tilemove.launch._tiling.moves import padded_to
 from tilemove.launch._tiling.pieces import Join, Shared, SharedAxes
 from tilemove.triton_kernels.ascend.join import join_kernel
@@ -65,9 +65,7 @@ def _turned(call: Join, plan: SharedAxes) -> SharedAxes | None:
     if not strided or plan.word != call.whole.dtype.itemsize or any(box[0].y != 1 for box in plan.boxes()):
         return None
     dense = next((k for k in range(1, len(plan.axes)) if all(box[k].x == 1 and box[0].x for box in strided)), None)
-    if dense is None or (len(plan.axes) > 2 and plan.axes[0].mean_size * plan.axes[dense].mean_size < FEWEST_WORDS):
-        return None
-    return plan.with_second(dense)
+    return None if dense is None else plan.with_second(dense)
 
 
 def _as_runs(plan: SharedAxes) -> SharedAxes:
