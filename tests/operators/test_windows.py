@@ -11,6 +11,7 @@ from tests.support import (
     LAYOUTS,
     check_gradient,
     check_move,
+    device,
     each_target,
     each_tiling,
     forced_tiling,
@@ -18,6 +19,7 @@ from tests.support import (
     whole_numbers,
 )
 from tilemove import launch
+from tilemove.launch._runtime import backends
 
 pytestmark = on_both_paths
 
@@ -46,6 +48,17 @@ def test_every_dtype(dtype):
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_layouts(tiling, layout):
     check_both((2, 3, 4, 5), 2, 1, layout=layout)
+
+
+@each_target
+@pytest.mark.parametrize(("window", "on_ascend"), [(7, 2), (16, 1)])
+def test_ascend_copies_a_channels_first_image_first_if_its_windows_are_narrow(tiling, monkeypatch, window, on_ascend):
+    monkeypatch.setattr("tilemove.launch._tiling.ascend.rows.STAGED_WORDS", 1 << 10)
+    x = torch.randint(1000, (1, 96, window, 2 * window), dtype=torch.int16).to(device()).permute(0, 2, 3, 1)
+    ours, oracle = partition(window, 3)
+    with launch.explain() as launches:
+        assert torch.equal(ours(x).cpu(), oracle(x.cpu()))
+    assert len(launches) == (on_ascend if backends.for_device(device()).kernels == "ascend" else 1)
 
 
 @each_target

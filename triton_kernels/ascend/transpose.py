@@ -30,10 +30,10 @@ EITHER_CONFIGS = [
 
 
 def suited_turned(args: Arguments) -> dict[str, int]:
-    """The stored runs get the longer side, since short stores cost more than short loads."""
-    left_by_rows = 32768 // max(power_of_two(args["height"], 128), 32) if args["size_class"] else 256
-    columns = suited_row(args["width"] * word_bytes(args["y_ptr"]), args["size_class"], left_by_rows)
-    return {"COLUMNS": columns, "ROWS": 32768 // columns}
+    """The stored runs get the longer side, since short stores cost more than short loads. Idle rows are turned too."""
+    rows = max(power_of_two(args["height"], 1024), 32) if args["size_class"] else 1024
+    columns = suited_row(args["width"] * word_bytes(args["y_ptr"]), args["size_class"], 32768 // min(rows, 128))
+    return {"COLUMNS": columns, "ROWS": min(rows, 32768 // columns)}
 
 
 @triton.jit

@@ -14,8 +14,10 @@ from tilemove.triton_kernels.ascend import indexed_rows, jagged, kv_cache, roll_
 from tilemove.triton_kernels.sizes import cdiv, power_of_four, power_of_two
 
 TILE_BYTES = 32768
-# So many single words take several times a copy's launch to load, unless they are turned in runs of so many rows.
-STAGED_WORDS, TURNED_RUN = 1 << 17, 4
+# So many single words take several times a copy's launch to load.
+STAGED_WORDS = 1 << 17
+# Each column of a turned run is a burst of its own. Beyond so many rows, a copy would save less than half the time.
+TURNED_RUN = 12
 # Where only y is contiguous down the rows, runs of so many are stored a column at a time, unless they can be turned.
 SPREAD_RUN = 8
 KERNELS = {
@@ -61,13 +63,17 @@ def move_rows(backend: Backend, name: str, rows: Rows, indexes: dict[str, Layout
 
 
 def gains_by_staging(rows: Rows, launch: Launch) -> bool:
-    """Whether `launch` loads a word or two at a time, and often enough to repay a copy of all of x."""
-    (x, _), args = rows.pairs[0], launch.args
+    """Whether `launch` loads a few words at a time, and often enough to repay a copy of all of x."""
+    (x, _), runs, args = rows.pairs[0], rows.runs, launch.args
     if "RUN" not in args or args["x_step"] in (None, 0) or args["y_step"] is not None or x.is_empty:
         return False
-    if args.get("DOWN") and rows.runs and rows.runs.rows >= TURNED_RUN * rows.runs.runs:
-        return False
-    return rows.nbytes >= STAGED_WORDS * args["x_ptr"].word_bytes and x.nbytes <= 2 * rows.nbytes
+    bursts, least = rows.nbytes // args["x_ptr"].word_bytes, STAGED_WORDS
+    if args.get("DOWN") and runs:
+        rows_in_run = max(runs.rows / max(runs.runs, 1), 1)
+        if rows_in_run > TURNED_RUN:
+            return False
+        bursts, least = int(bursts / rows_in_run), STAGED_WORDS // 2
+    return bursts >= least and x.nbytes <= 2 * rows.nbytes
 
 
 def _may_go_on_chip(name: str, rows: Rows, args: dict[str, Any]) -> bool:
