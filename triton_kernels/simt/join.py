@@ -12,10 +12,10 @@ def _suited_tile(args: Arguments) -> dict[str, int]:
         *_, height, width, ((_, down, _), *_), ((_, across, _), *_) = piece
         return 0 < down < across, height * width
 
-
     pieces = args["pieces"][:args["count"]]
     height, width = (sum(piece[k] for piece in pieces) // args["count"] for k in (2, 3))
-    *_, row_axes, column_axes = max(pieces, key=precedence)
+    *_, ((rows, *strides), *_), column_axes = max(pieces, key=precedence)
+    row_axes = ((min(rows, height), *strides),)
     return suited_tile({**args, "height": height, "width": width, "row_axes": row_axes, "column_axes": column_axes})
 
 
