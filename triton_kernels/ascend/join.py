@@ -63,11 +63,10 @@ def _copy_piece(
     """Copy this core's share of a piece, after so many tiles were `dealt`. Return how many that makes."""
     tiles = count_tiles(width, 0, WIDTH) * count_tiles(height, 0, ROWS) * count_outer(size3, MORE) * size2
     for tile in range(first_own(dealt), tiles, tl.num_programs(0)):
+        rest, column, _, columns = take_even_tile(tile, width, 0, WIDTH)
         if TURNED:
-            rest, column, _, columns = take_even_tile(tile, width, 0, WIDTH)
             rest, row, _, rows = take_even_tile(rest, height, 0, ROWS)
         else:
-            rest, column, _, columns = take_tile(tile, width, 0, WIDTH)
             rest, row, _, rows = take_tile(rest, height, 0, ROWS)
         rest, x, y = take_index(rest, column * x0 + row * x1, column + row * y1, size2, 0, x2, y2)
         rest, x, y = take_more(rest, x, y, MORE)

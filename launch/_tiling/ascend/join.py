@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from tilemove.launch._plan.layout import GATHERED_WORD, base_word
+from tilemove.launch._plan.layout import GATHERED_WORD, base_word, volume
 from tilemove.launch._runtime.backends import Backend
 from tilemove.launch._runtime.gather_trial import can_gather
 from tilemove.launch._runtime.launch import Arguments, Launch
 from tilemove.launch._tiling.ascend.boxes import BUFFER_BLOCK, SHORT_STORE, count_boxes, more_axes
 from tilemove.launch._tiling.ascend.short_pieces import short_pieces
 from tilemove.launch._tiling.moves import padded_to
-from tilemove.launch._tiling.pieces import Join, Shared, SharedAxes
+from tilemove.launch._tiling.pieces import Box, Join, Shared, SharedAxes
 from tilemove.triton_kernels.ascend.join import join_kernel
 from tilemove.triton_kernels.ascend.short_join import interleave_kernel, short_join_kernel
 from tilemove.triton_kernels.sizes import cdiv, power_of_two
@@ -34,12 +34,16 @@ def _on_chip(backend: Backend, call: Join, plan: SharedAxes, size_class: int) ->
     if not tile or not can_gather(backend, call.whole.device):
         return None
     args, row_axes = _arguments(call, plan) | tile, tile["ROW_AXES"]
-    sizes = [args[f"size{k}"] for k in range(4)]
-    tiles = cdiv(sizes[row_axes], tile["tile_rows"]) * sizes[3] * (sizes[2] if row_axes == 1 else 1)
+
+    def tiles(box: Box, rows: int) -> int:
+        return cdiv(box[row_axes].size, rows) * volume(box[row_axes + 1:])
+
     if plan.joined < row_axes and not call.splits:
         del args["whole0"]
-        return Launch(interleave_kernel, tiles, **args)
-    return Launch(short_join_kernel, tiles * len(call.pieces), **args, SPLITS=call.splits)
+        return Launch(interleave_kernel, tiles(plan.boxes()[0], tile["tile_rows"]), **args)
+    # A tile holds fewer rows of a wider piece.
+    each = [tiles(box, min(tile["LANES"] // volume(box[:row_axes]), tile["tile_rows"])) for box in plan.boxes()]
+    return Launch(short_join_kernel, sum(each), **args, SPLITS=call.splits)
 
 
 def _as_boxes(call: Join, size_class: int) -> Launch:
