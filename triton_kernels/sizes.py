@@ -4,6 +4,15 @@ A launcher passes integers that record each comparison, and a plan serves only t
 same. So these ask no more of a size than decides their result.
 """
 
+from typing import Any
+
+
+def word_bytes(pointer: Any) -> int:
+    """Return the width of the words at a pointer: a tensor, one from `triton.reinterpret`, or a planner's layout."""
+    if hasattr(pointer.dtype, "primitive_bitwidth"):
+        return pointer.dtype.primitive_bitwidth // 8
+    return getattr(pointer, "word_bytes", pointer.dtype.itemsize)
+
 
 def cdiv(a: int, b: int) -> int:
     return -(-a // b)

@@ -2,12 +2,11 @@
 
 import inspect
 from collections.abc import Iterable
-from typing import Any
 
 import triton
 import triton.language as tl
 
-from tilemove.triton_kernels.sizes import power_of_four, power_of_two
+from tilemove.triton_kernels.sizes import power_of_four, power_of_two, word_bytes
 from tilemove.triton_kernels.tuning import Arguments
 
 # Only Triton-Ascend 3.2 has this keyword.
@@ -33,13 +32,6 @@ BOX_CONFIGS = [
     *tiles_of(65536, [32 << n for n in range(12)]), *tiles_of(32768, [32 << n for n in range(11)]),
     *tiles_of(8192, [64]), *tiles_of(4096, [32]),
 ]
-
-
-def word_bytes(pointer: Any) -> int:
-    """Return the width of the words at a pointer: a tensor, one from `triton.reinterpret`, or a planner's layout."""
-    if hasattr(pointer.dtype, "primitive_bitwidth"):
-        return pointer.dtype.primitive_bitwidth // 8
-    return getattr(pointer, "word_bytes", pointer.dtype.itemsize)
 
 
 def suited_row(nbytes: int, size_class: int, longest: int) -> int:

@@ -20,7 +20,6 @@ from tilemove.triton_kernels.ascend.boxes import (
     store_zeros,
     suited_row,
     tiles_of,
-    word_bytes,
 )
 from tilemove.triton_kernels.ascend.checks import BAD_COUNT, BAD_TOTAL, report
 from tilemove.triton_kernels.ascend.counts import LARGEST, block_start, find_block, sums_before
@@ -28,6 +27,7 @@ from tilemove.triton_kernels.ascend.lanes import below, clamp, narrowed
 from tilemove.triton_kernels.ascend.runs import down, fill_run, row_block
 from tilemove.triton_kernels.ascend.segments import bisect
 from tilemove.triton_kernels.ascend.short_rows import SHORT_CONFIGS, copy_short_rows, row_words, suited_short_rows
+from tilemove.triton_kernels.sizes import word_bytes
 from tilemove.triton_kernels.tuning import Arguments, autotune, closest_to, jit
 
 REPEAT_CONFIGS = [*tiles_of(16384, [32 << n for n in range(9)]), *tiles_of(32768, [32 << n for n in range(10)])]

@@ -18,10 +18,9 @@ from tilemove.triton_kernels.ascend.boxes import (
     take_index,
     take_more,
     take_tile,
-    word_bytes,
 )
 from tilemove.triton_kernels.ascend.transpose import EITHER_CONFIGS, load_either, suited_turned, take_even_tile
-from tilemove.triton_kernels.sizes import cdiv
+from tilemove.triton_kernels.sizes import cdiv, word_bytes
 from tilemove.triton_kernels.tuning import Arguments, autotune, closest_to, jit
 
 

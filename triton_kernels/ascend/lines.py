@@ -17,8 +17,8 @@ from tilemove.triton_kernels.ascend.boxes import (
     take_more,
     take_tile,
     tiles_of,
-    word_bytes,
 )
+from tilemove.triton_kernels.sizes import word_bytes
 from tilemove.triton_kernels.tuning import Arguments
 
 LINE_CONFIGS = [config for nbytes in (65536, 32768, 16384) for config in tiles_of(nbytes, [64 << n for n in range(9)])]

@@ -13,9 +13,9 @@ from tilemove.triton_kernels.ascend.boxes import (
     suited_box,
     take_part,
     tiles_of,
-    word_bytes,
 )
 from tilemove.triton_kernels.ascend.transpose import EITHER_CONFIGS, load_either, suited_turned
+from tilemove.triton_kernels.sizes import word_bytes
 from tilemove.triton_kernels.tuning import Arguments, autotune, closest_to, jit
 
 PAD_CONFIGS = [*EITHER_CONFIGS, *tiles_of(1024, [32]), *tiles_of(4096, [128])]

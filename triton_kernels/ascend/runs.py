@@ -19,9 +19,8 @@ from tilemove.triton_kernels.ascend.boxes import (
     own_share,
     take_more,
     take_tile,
-    word_bytes,
 )
-from tilemove.triton_kernels.sizes import power_of_two
+from tilemove.triton_kernels.sizes import power_of_two, word_bytes
 from tilemove.triton_kernels.tuning import Arguments
 
 RUN_CONFIGS = [Config({"ROWS": 1 << n}) for n in range(16)]

@@ -16,9 +16,8 @@ from tilemove.triton_kernels.ascend.boxes import (
     take_more,
     take_tile,
     tiles_of,
-    word_bytes,
 )
-from tilemove.triton_kernels.sizes import power_of_two
+from tilemove.triton_kernels.sizes import power_of_two, word_bytes
 from tilemove.triton_kernels.tuning import Arguments, autotune, closest_to, jit
 
 # The buffer holds each tile in both orders, and neither side may be under 32 bytes.

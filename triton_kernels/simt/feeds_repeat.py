@@ -7,6 +7,7 @@ from tilemove.triton_kernels.simt.checks import BAD_COUNT, BAD_TOTAL, require
 from tilemove.triton_kernels.simt.counts import LARGEST, block_start, clamped, find_block, first_past
 from tilemove.triton_kernels.simt.rows import copy_rows, in_row
 from tilemove.triton_kernels.simt.tiles import store_tile, suited_columns
+from tilemove.triton_kernels.sizes import power_of_two
 from tilemove.triton_kernels.tuning import Arguments, autotune, closest_to, jit
 
 CONFIGS = [
@@ -23,6 +24,9 @@ def _suited_tile(args: Arguments) -> dict[str, int]:
     longest = 32 if args.get("DOWN") in ("x", "y", "both") else words // 4
     shortest = 128 if args["WORDS"] > 1 else 32  # single words are bound by instructions, which idle lanes take too
     columns = 1 if width == 1 else suited_columns(width, args["size_class"], longest, shortest)
+    if args["size_class"] and args["rows"] < args["n"]:  # a block of counts then has few rows, so the tile grows wider
+        in_block = power_of_two(args["COUNTS"] * args["rows"] // args["n"])
+        columns = max(columns, power_of_two(width, words // max(in_block, 4)))
     tallest = 2 * args["COUNTS"] if args["rows"] < FEW_COPIES * args["n"] else 1024
     return {"COLUMNS": columns, "ROWS": min(words // columns, tallest)}
 

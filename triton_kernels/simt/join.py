@@ -1,9 +1,16 @@
 """The kernel of `cat`, `stack` and `split`: strided copies between pieces and their places in a whole."""
 
+import triton
 import triton.language as tl
 
 from tilemove.triton_kernels.simt.tiles import CONFIGS, load_tile, offsets, row_offsets, store_tile, suited_tile
+from tilemove.triton_kernels.sizes import word_bytes
 from tilemove.triton_kernels.tuning import Arguments, autotune, closest_to, jit
+
+# For single bytes, which are bound by instructions: finding a program's piece takes a third of them.
+DOUBLE_CONFIGS = [triton.Config({"ROWS": 4096 // n, "COLUMNS": n}) for n in (2048, 1024, 512, 256, 128)]
+# A row of up to so many words fills a sector or less, so it is better not cut in two.
+NARROW_ROW = 8
 
 
 def _suited_tile(args: Arguments) -> dict[str, int]:
@@ -14,12 +21,16 @@ def _suited_tile(args: Arguments) -> dict[str, int]:
 
     pieces = args["pieces"][:args["count"]]
     height, width = (sum(piece[k] for piece in pieces) // args["count"] for k in (2, 3))
-    *_, ((rows, *strides), *_), column_axes = max(pieces, key=precedence)
+    *_, widest, ((rows, *strides), *_), column_axes = max(pieces, key=precedence)
+    if args["size_class"] and width < NARROW_ROW:
+        width = max(width, min(widest, 2 * width, NARROW_ROW))
     row_axes = ((min(rows, height), *strides),)
-    return suited_tile({**args, "height": height, "width": width, "row_axes": row_axes, "column_axes": column_axes})
+    tile = suited_tile({**args, "height": height, "width": width, "row_axes": row_axes, "column_axes": column_axes})
+    has_bytes = args["size_class"] and word_bytes(args["y_ptrs"][0]) == 1 and not args.get("TRANSPOSED")
+    return tile | {"ROWS": 2 * tile["ROWS"]} if has_bytes and height >= 16 * tile["ROWS"] else tile
 
 
-@autotune(CONFIGS, **closest_to(_suited_tile))
+@autotune([*CONFIGS, *DOUBLE_CONFIGS], **closest_to(_suited_tile))
 @jit
 def join_kernel(
     x_ptrs: tl.tuple, y_ptrs: tl.tuple, pieces: tl.tuple, count: tl.tensor,
