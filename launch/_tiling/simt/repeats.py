@@ -43,12 +43,13 @@ def feeds_repeat(backend: Backend, out: Layout, feeds: Layout, repeats: Layout) 
     moved = Rows([(x, y)], X_NAMES, Y_NAMES, rows)
     (words,) = widest_words(moved, size_class)
     down = direction(moved, [words])
-    args = pair_arguments((x, y), words, down) | {"DOWN": down}
+    args = pair_arguments((x, y), words, down)
     args |= {
         "counts_ptr": counts, "counts_batch_stride": counts.strides[0], "counts_stride": counts.strides[1], "n": n,
         "rows": rows, "INDEX": matrix.index_type([args["x_ptr"], args["y_ptr"]]), "WORDS": matrix.words_in(words.word),
         # Enough counts that a block usually fills a tile, and few enough that reading them costs little.
-        "COUNTS": 1024 if backend.interpret else 256 if y.row_bytes(2) <= 16 else 64, "size_class": size_class,
+        "COUNTS": 1024 if backend.interpret else 256 if y.row_bytes(2) <= 16 else 64,
+        "DOWN": down, "size_class": size_class,
     }
     tile = args | dict(configs.default_constants(feeds_repeat_kernel, args))
     row_tiles, across = cdiv(rows, tile["ROWS"]), cdiv(args["width"] * args["WORDS"], tile["COLUMNS"]) * batch
