@@ -69,10 +69,10 @@ def gains_by_staging(rows: Rows, launch: Launch) -> bool:
         return False
     bursts, least = rows.nbytes // args["x_ptr"].word_bytes, STAGED_WORDS
     if args.get("DOWN") and runs:
-        rows_in_run = max(runs.rows / max(runs.runs, 1), 1)
-        if rows_in_run > TURNED_RUN:
+        count = max(runs.runs, 1)
+        if runs.rows > TURNED_RUN * count:
             return False
-        bursts, least = int(bursts / rows_in_run), STAGED_WORDS // 2
+        bursts, least = bursts * count // max(runs.rows, count), STAGED_WORDS // 2
     return bursts >= least and x.nbytes <= 2 * rows.nbytes
 
 
