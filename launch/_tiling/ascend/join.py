@@ -30,7 +30,8 @@ def _on_chip(backend: Backend, call: Join, plan: SharedAxes, size_class: int) ->
     is_stepped = any(box[0].x > 1 and box[0].size > 1 and all(axis.x != 1 for axis in box) for box in plan.boxes())
     if is_stepped and max(plan.axes[0].sizes) >= LONG_STEPPED:
         plan = plan.with_unit_axis()
-    tile = short_pieces(plan.boxes(), plan.word, plan.joined, call.splits, size_class > 0)
+    boxes = plan.boxes()
+    tile = short_pieces(boxes, plan.word, plan.joined, call.splits, size_class > 0)
     if not tile or not can_gather(backend, call.whole.device):
         return None
     args, row_axes = _arguments(call, plan) | tile, tile["ROW_AXES"]
@@ -40,9 +41,9 @@ def _on_chip(backend: Backend, call: Join, plan: SharedAxes, size_class: int) ->
 
     if plan.joined < row_axes and not call.splits:
         del args["whole0"]
-        return Launch(interleave_kernel, tiles(plan.boxes()[0], tile["tile_rows"]), **args)
+        return Launch(interleave_kernel, tiles(boxes[0], tile["tile_rows"]), **args)
     # A tile holds fewer rows of a wider piece.
-    each = [tiles(box, min(tile["LANES"] // volume(box[:row_axes]), tile["tile_rows"])) for box in plan.boxes()]
+    each = [tiles(box, min(tile["LANES"] // volume(box[:row_axes]), tile["tile_rows"])) for box in boxes]
     return Launch(short_join_kernel, sum(each), **args, SPLITS=call.splits)
 
 
